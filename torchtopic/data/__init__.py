@@ -1,0 +1,1 @@
+"""Documents in: corpora, the tokenizer, batches, files and data sets."""

@@ -1,0 +1,68 @@
+"""Minibatches of documents for a training loop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from .tokens import Tokens
+
+
+@dataclass
+class Batch:
+    """Some documents of a corpus.
+
+    Attributes
+    ----------
+    rows : int64 (B,)
+        Their rows in the corpus.
+    counts : float32 (B, V)
+    vocabulary : tuple of str
+        The columns of `counts`, by which a model matches them to its own.
+    covariates, embeddings : float32 (B, P) and (B, E), or None
+    """
+
+    rows: Tensor
+    counts: Tensor
+    vocabulary: tuple[str, ...] = field(repr=False)
+    covariates: Tensor | None = None
+    embeddings: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        moved: dict[str, Any] = {
+            name: value.to(device, non_blocking=non_blocking)
+            for name, value in vars(self).items()
+            if isinstance(value, Tensor)
+        }
+        return replace(self, **moved)
+
+
+class Documents(Dataset[int]):
+    """An item is a row number, and `collate` makes the batch: one slice, not B of them."""
+
+    def __init__(self, tokens: Tokens, covariates: Tensor | None, embeddings: Tensor | None):
+        self.counts, self.vocabulary = tokens.counts, tuple(tokens.vocabulary)
+        self.covariates, self.embeddings = covariates, embeddings
+
+    def __len__(self) -> int:
+        return self.counts.shape[0]
+
+    def __getitem__(self, row: int) -> int:
+        return row
+
+    def collate(self, items: Sequence[int]) -> Batch:
+        rows = torch.tensor(items, dtype=torch.int64)
+        return Batch(
+            rows,
+            torch.from_numpy(self.counts[rows.numpy()].astype(np.float32).toarray()),
+            self.vocabulary,
+            None if self.covariates is None else self.covariates[rows],
+            None if self.embeddings is None else self.embeddings[rows],
+        )

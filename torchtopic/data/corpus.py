@@ -1,0 +1,277 @@
+"""The corpus: documents as numbers, with their texts and metadata, row for row."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from . import checks, corpus_folder, folders
+from .batches import Documents
+from .counts import count_matrix
+from .files import read_table
+from .filters import Filters, Removal
+from .tables import metadata_of, table_of, text_column
+from .text import TextSettings, Tokenizer, text_list
+from .tokens import Tokens
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from scipy.sparse import csr_matrix
+
+
+class Corpus:
+    """Documents ready for a model. Make one with a `from_` method or with `load`.
+
+    Row i in is row i out: a document left with no tokens stays, and is flagged in `empty`.
+
+    Attributes
+    ----------
+    metadata : DataFrame
+        A row for each document.
+    texts : list of str, or None if tokens or counts were supplied
+    tokens : Tokens
+        The flat arrays: word numbers, offsets and positions.
+    text_settings : TextSettings or None
+        How `texts` became tokens.
+    removals : list of Removal
+        What each filter took out.
+
+    Examples
+    --------
+    >>> corpus = Corpus.from_texts(["The rain, the fog", None, "Rain and snow"])
+    >>> corpus.vocabulary, corpus.empty.tolist()
+    (['fog', 'rain', 'snow'], [False, True, False])
+    """
+
+    def __init__(
+        self,
+        tokens: Tokens,
+        metadata: "DataFrame | None" = None,
+        texts: list[str] | None = None,
+        text_settings: TextSettings | None = None,
+        removals: Sequence[Removal] = (),
+    ) -> None:
+        if not isinstance(tokens, Tokens):
+            raise TypeError(
+                "Make a Corpus with Corpus.from_dataframe, from_file, from_texts, from_documents "
+                "or from_counts."
+            )
+        self.tokens, self.texts, self.text_settings = tokens, texts, text_settings
+        self.metadata, self.removals = metadata, list(removals)
+
+    @staticmethod
+    def from_texts(
+        texts: Iterable[str | None],
+        metadata: Any = None,
+        *,
+        stopwords: str | Iterable[str] | None = "english",
+        lowercase: bool = True,
+        stem: str | None = None,
+        ngrams: int = 1,
+        tokenizer: Tokenizer | None = None,
+        min_length: int = 1,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_words: int | None = None,
+    ) -> "Corpus":
+        """From raw texts. A word is a run of letters, marks and digits in any script, after NFC.
+
+        Parameters
+        ----------
+        metadata : DataFrame or dict of columns, optional
+        stopwords : a language, a list of words, or None
+        stem : a language, optional
+        ngrams : int
+            Also count runs of up to this many adjacent words, such as "united states".
+        tokenizer : function from a text to its words, optional
+            It replaces the splitting alone; the other settings still apply.
+        min_length : int
+            The fewest characters in a word, before stemming.
+        min_df, max_df : int or float
+            The fewest and most documents a word may be in: a number, or as a float a share.
+        max_words : int, optional
+            Keep this many of the most frequent words.
+        """
+        listed = text_list("texts", texts)
+        metadata, filters = metadata_of(metadata, len(listed)), Filters(min_df, max_df, max_words)
+        settings = TextSettings.from_options(
+            stopwords, lowercase, stem, ngrams, tokenizer, min_length
+        )
+        tokens, by_word = settings.tokenize(listed)
+        tokens, by_frequency = filters.apply(tokens)
+        return Corpus(tokens, metadata, listed, settings, by_word + by_frequency)
+
+    @staticmethod
+    def from_dataframe(table: Any, text: str = "text", **options: Any) -> "Corpus":
+        """From the column `text`; the others become `metadata`. Options are `from_texts`'s."""
+        table = table_of("table", table)
+        column = text_column(text, list(table.columns))
+        texts = text_list(f"The column {column!r}", table[column])
+        return Corpus.from_texts(texts, table.drop(columns=column), **options)
+
+    @staticmethod
+    def from_file(
+        path: str | PathLike[str],
+        text: str = "text",
+        *,
+        encoding: str = "utf-8-sig",
+        quoted: bool = True,
+        **options: Any,
+    ) -> "Corpus":
+        """From CSV, TSV, JSON Lines (each may be gzipped), Parquet or a folder of text files.
+
+        `quoted=False` reads quotes in a CSV or TSV file as ordinary characters. Other options
+        are `from_texts`'s.
+        """
+        table = read_table(folders.path_of(path), text, encoding, checks.flag("quoted", quoted))
+        return Corpus.from_dataframe(table, text, **options)
+
+    @staticmethod
+    def from_documents(
+        token_lists: Iterable[Iterable[str]],
+        metadata: Any = None,
+        *,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_words: int | None = None,
+    ) -> "Corpus":
+        """From a list of words for each document. Only the filters touch them."""
+        lists = checks.sequence("token_lists", token_lists, "documents")
+        metadata, filters = metadata_of(metadata, len(lists)), Filters(min_df, max_df, max_words)
+        tokens = Tokens.from_lists("token_lists", lists)
+        tokens, removals = filters.apply(tokens.renamed(tokens.vocabulary))
+        return Corpus(tokens, metadata, removals=removals)
+
+    @staticmethod
+    def from_counts(
+        matrix: Any,
+        vocabulary: Iterable[str],
+        metadata: Any = None,
+        *,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_words: int | None = None,
+    ) -> "Corpus":
+        """From raw counts (D, V) in SciPy, NumPy or torch, and a word for each column.
+
+        Columns keep their order, unused ones too. The corpus has no word order.
+        """
+        words, filters = (
+            checks.word_list("vocabulary", vocabulary),
+            Filters(min_df, max_df, max_words),
+        )
+        if twice := [word for word, times in Counter(words).items() if times > 1]:
+            raise ValueError(f"vocabulary repeats {checks.listing(twice)}. Merge those columns.")
+        counts = count_matrix("matrix", matrix, len(words))
+        metadata = metadata_of(metadata, counts.shape[0])
+        tokens, removals = filters.apply(Tokens.from_counts(counts, words))
+        return Corpus(tokens, metadata, removals=removals)
+
+    @staticmethod
+    def load(path: str | PathLike[str], *, tokenizer: Tokenizer | None = None) -> "Corpus":
+        """Open a folder that `save` wrote. Pass `tokenizer` again if it was made with one."""
+        return Corpus(**corpus_folder.load(folders.path_of(path), tokenizer))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the corpus, with its texts and metadata, as a folder."""
+        corpus_folder.save(self, folders.path_of(path))
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @property
+    def metadata(self) -> "DataFrame":
+        return self._metadata
+
+    @metadata.setter
+    def metadata(self, table: Any) -> None:
+        self._metadata = metadata_of(table, len(self))
+
+    @property
+    def vocabulary(self) -> list[str]:
+        return self.tokens.vocabulary
+
+    @property
+    def doc_lengths(self) -> np.ndarray:
+        """Tokens kept in each document, int64 (D,)."""
+        return self.tokens.lengths
+
+    @property
+    def empty(self) -> np.ndarray:
+        """Which documents have no tokens, bool (D,)."""
+        return self.tokens.lengths == 0
+
+    @property
+    def counts(self) -> "csr_matrix":
+        """Documents by words, (D, V): a copy, which is yours to change."""
+        return self.tokens.counts.copy()
+
+    @property
+    def has_order(self) -> bool:
+        """Whether the order of the words is known. It is not for a corpus made from counts."""
+        return self.tokens.positions is not None
+
+    def __getitem__(self, rows: Any) -> "Corpus":
+        """Some documents, by a slice, row numbers or a mask, over the same vocabulary."""
+        rows = self._row_numbers(rows)
+        texts = None if self.texts is None else [self.texts[row] for row in rows]
+        return Corpus(self.tokens.take(rows), self.metadata.iloc[rows], texts, self.text_settings)
+
+    def _row_numbers(self, rows: Any) -> np.ndarray:
+        every = np.arange(len(self))
+        if isinstance(rows, slice):
+            return every[rows]
+        chosen = np.atleast_1d(rows.cpu() if isinstance(rows, torch.Tensor) else rows)
+        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+            raise TypeError(
+                f"A corpus takes a slice, row numbers or a mask; got {checks.describe(rows)}."
+            )
+        if chosen.dtype == bool:
+            checks.same_rows("The mask", len(chosen), len(self))
+        elif len(outside := chosen[(chosen < -len(self)) | (chosen >= len(self))]):
+            raise IndexError(
+                f"The corpus has {len(self):,} documents, so no rows {checks.listing(outside)}."
+            )
+        return every[chosen] if chosen.size else every[:0]
+
+    def loader(
+        self,
+        batch_size: int,
+        prevalence: Any = None,
+        embeddings: Any = None,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        **options: Any,
+    ) -> DataLoader[Any]:
+        """A DataLoader of `Batch`es, with the matching rows of `prevalence` and `embeddings`.
+
+        `seed` fixes the order under `shuffle`. Other options go to the DataLoader.
+        """
+        covariates, vectors = (
+            None if value is None else checks.per_document(name, value, len(self))
+            for name, value in [("prevalence", prevalence), ("embeddings", embeddings)]
+        )
+        documents = Documents(self.tokens, covariates, vectors)
+        generator = torch.Generator().manual_seed(checks.whole_number("seed", seed, 0))
+        return DataLoader(
+            documents,
+            checks.whole_number("batch_size", batch_size, 1),
+            checks.flag("shuffle", shuffle),
+            **{"collate_fn": documents.collate, "generator": generator, **options},
+        )
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Corpus: {len(self):,} documents ({self.empty.sum():,} empty), "
+            f"{len(self.vocabulary):,} words, {len(self.tokens.words):,} tokens"
+            + ("" if self.has_order else ", no word order")
+        ]
+        lines += [f"  {s} removed {w:,} words, {t:,} tokens" for s, w, t in self.removals]
+        if len(self.metadata.columns):
+            lines.append(f"  metadata: {checks.listing(self.metadata.columns)}")
+        return "\n".join(lines)

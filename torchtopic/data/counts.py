@@ -1,0 +1,70 @@
+"""The check of a document-term matrix."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from torchtopic_kernels.block import MAX_DOC_LENGTH
+
+from . import checks
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+
+def is_matrix(value: Any) -> bool:
+    """Whether `value` is a SciPy, NumPy or torch matrix of numbers."""
+    if isinstance(value, np.ndarray):
+        return value.ndim == 2 and value.dtype.kind in "biuf"
+    sparse = sys.modules.get("scipy.sparse")
+    return isinstance(value, torch.Tensor) or (sparse is not None and sparse.issparse(value))
+
+
+def count_matrix(name: str, matrix: Any, num_words: int) -> "csr_matrix":
+    """A copy of `matrix` (D, V) as int64 CSR, once it is seen to hold raw counts."""
+    from scipy import sparse
+
+    given = matrix
+    if isinstance(matrix, torch.Tensor) and matrix.ndim == 2:
+        cells = matrix.detach().cpu().to_sparse_coo().coalesce()
+        values = cells.values().double().numpy()
+        matrix = sparse.coo_matrix((values, tuple(cells.indices().numpy())), tuple(cells.shape))
+    elif not sparse.issparse(matrix) and not isinstance(matrix, torch.Tensor):
+        try:
+            matrix = np.asarray(matrix)
+        except ValueError:
+            raise ValueError(f"{name} has rows of different lengths.") from None
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{name} must be a matrix of numbers, documents by words; got {checks.describe(given)}."
+        )
+    if matrix.shape[1] != num_words:
+        raise ValueError(
+            f"{name} has {matrix.shape[1]:,} columns but the vocabulary has {num_words:,} words. "
+            "Corpus.from_counts(matrix, vocabulary) takes a word for each column."
+        )
+    matrix = matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix
+    counts = sparse.csr_matrix(matrix, dtype=np.float64, copy=True)
+    counts.sum_duplicates()
+    data = counts.data
+    if len(bad := np.flatnonzero(~(np.isfinite(data) & (data >= 0) & (data == data.round())))):
+        rows = np.searchsorted(counts.indptr, bad, "right") - 1
+        raise ValueError(
+            f"{name} holds {data[bad[0]]:.7g} at row {rows[0]}, column {counts.indices[bad[0]]}. "
+            "Raw counts are needed (whole numbers from 0), not TF-IDF or other weights. "
+            f"Rows at fault: {checks.listing(np.unique(rows))}."
+        )
+    short_enough(np.asarray(counts.sum(1)).ravel())
+    checks.memory(f"Holding {name}", 4 * int(data.sum()), "Use fewer documents.")
+    counts.eliminate_zeros()
+    return counts.astype(np.int64)
+
+
+def short_enough(lengths: np.ndarray) -> None:
+    if len(rows := np.flatnonzero(lengths > MAX_DOC_LENGTH)):
+        raise ValueError(
+            f"A document may have {MAX_DOC_LENGTH:,} tokens at most, but rows "
+            f"{checks.listing(rows)} have more. Split them into parts."
+        )

@@ -1,0 +1,159 @@
+"""Documents as flat arrays of word numbers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import checks
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Lengths (D,) -> int64 (D + 1,)."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def runs(offsets: np.ndarray, size: int) -> Iterator[slice]:
+    """Runs of whole documents that start within the same `size` tokens of the corpus."""
+    cuts = np.flatnonzero(np.diff(offsets[:-1] // size)) + 1
+    return (slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(offsets) - 1]))
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """start, start + 1, ... for each pair, end to end: int64 (sum of lengths,)."""
+    offsets = offsets_of(lengths)
+    places = np.repeat(starts - offsets[:-1], lengths)
+    places += np.arange(len(places))
+    return places
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """The words of D documents. No method adds, drops or moves a row unless it is asked to.
+
+    Attributes
+    ----------
+    words : int32 (N,)
+        Numbers into `vocabulary`.
+    offsets : int64 (D + 1,)
+        Document d is words[offsets[d] : offsets[d + 1]].
+    positions : int32 (N,), or None where the order is unknown
+        Each token's place in its document before filtering, so removed words leave gaps.
+        An n-gram stands at its first word.
+    spans : int64 (D,), or None likewise
+        Each document's number of places.
+    """
+
+    vocabulary: list[str]
+    words: np.ndarray
+    offsets: np.ndarray
+    positions: np.ndarray | None = None
+    spans: np.ndarray | None = None
+
+    @classmethod
+    def in_order(cls, vocabulary: list[str], words: np.ndarray, lengths: np.ndarray) -> "Tokens":
+        """Documents from which nothing has been removed yet."""
+        positions = ranges(np.zeros_like(lengths), lengths).astype(np.int32)
+        return cls(vocabulary, words, offsets_of(lengths), positions, lengths)
+
+    @classmethod
+    def from_lists(cls, name: str, documents: list[Any]) -> "Tokens":
+        """From lists of strings, left exactly as they are. A missing document is an empty one."""
+        lists = [d if type(d) is list else _as_list(d) for d in documents]
+        if rows := [row for row, tokens in enumerate(lists) if tokens is None]:
+            raise TypeError(
+                f"{name} must give a list of words for each document, but rows "
+                f"{checks.listing(rows)} do not: the first is {checks.describe(documents[rows[0]])}."
+                " Raw text goes to Corpus.from_texts."
+            )
+        try:
+            distinct = list(dict.fromkeys(chain.from_iterable(lists)))
+        except TypeError:
+            distinct = [None]
+        if not all(isinstance(word, str) for word in distinct):
+            rows = [row for row, d in enumerate(lists) if not all(isinstance(w, str) for w in d)]
+            raise TypeError(
+                f"{name} must give words as strings, but rows {checks.listing(rows)} hold other "
+                "things. Counts go to Corpus.from_counts."
+            )
+        numbers = {word: number for number, word in enumerate(distinct)}
+        lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+        words = np.fromiter(map(numbers.get, chain.from_iterable(lists)), np.int32, lengths.sum())
+        return cls.in_order([str(word) for word in distinct], words, lengths)
+
+    @classmethod
+    def from_counts(cls, counts: "csr_matrix", vocabulary: list[str]) -> "Tokens":
+        offsets = offsets_of(counts.data)[counts.indptr]
+        return cls(vocabulary, np.repeat(counts.indices.astype(np.int32), counts.data), offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def frequencies(self) -> np.ndarray:
+        """Each word's number of tokens, int64 (V,)."""
+        found = np.zeros(len(self.vocabulary), np.int64)
+        for start in range(0, len(self.words), 2**22):  # bincount copies its input to int64
+            found += np.bincount(self.words[start : start + 2**22], minlength=len(found))
+        return found
+
+    @cached_property
+    def counts(self) -> "csr_matrix":
+        """Documents by words, int32 (D, V)."""
+        from scipy.sparse import csr_matrix
+
+        parts = np.ones(len(self.words), np.int32), self.words, self.offsets
+        by_word = csr_matrix(parts, (len(self), len(self.vocabulary))).tocsc()  # sorts in O(N)
+        by_word.sum_duplicates()
+        return by_word.tocsr()
+
+    def take(self, rows: np.ndarray) -> "Tokens":
+        """These documents, over the same vocabulary."""
+        lengths = self.lengths[rows]
+        places = ranges(self.offsets[rows], lengths)
+        return Tokens(
+            self.vocabulary,
+            self.words[places],
+            offsets_of(lengths),
+            None if self.positions is None else self.positions[places],
+            None if self.spans is None else self.spans[rows],
+        )
+
+    def onto(self, vocabulary: list[str], names: Sequence[str | None] | None = None) -> "Tokens":
+        """Match each word, or its new name, to `vocabulary`; tokens that have no match go."""
+        names = self.vocabulary if names is None else names
+        if names == vocabulary:
+            return replace(self, vocabulary=vocabulary)
+        words = match(names, vocabulary).take(self.words)
+        kept = np.flatnonzero(words >= 0)
+        if len(kept) == len(words):
+            return replace(self, vocabulary=vocabulary, words=words)
+        positions = None if self.positions is None else self.positions.take(kept)
+        offsets = np.searchsorted(kept, self.offsets).astype(np.int64)
+        return Tokens(vocabulary, words.take(kept), offsets, positions, self.spans)
+
+    def renamed(self, names: Sequence[str | None]) -> "Tokens":
+        """Rename each word, in a sorted vocabulary. Equal names merge; None removes the word."""
+        return self.onto(sorted({name for name in names if name is not None}), names)
+
+
+def match(words: Sequence[str | None], vocabulary: Sequence[str]) -> np.ndarray:
+    """Each word's number in `vocabulary`, or -1: int32."""
+    numbers: dict[str | None, int] = {word: number for number, word in enumerate(vocabulary)}
+    return np.array([numbers.get(word, -1) for word in words], np.int32)
+
+
+def _as_list(document: Any) -> Any:
+    if checks.is_sequence(document):
+        return list(document)
+    return [] if checks.is_missing(document) else None
