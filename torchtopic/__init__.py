@@ -1,0 +1,9 @@
+"""Topic models as PyTorch modules."""
+
+from . import datasets
+from .data.batches import Batch
+from .data.corpus import Corpus
+from .models import LDA, TopicModel, load
+
+__version__ = "0.1.0"
+__all__ = ["LDA", "Batch", "Corpus", "TopicModel", "datasets", "load"]

@@ -1,0 +1,150 @@
+"""The state of S Gibbs chains over blocks of documents, and one sweep of it."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtopic_kernels.block import Block, padded
+from torchtopic_kernels.sweep import sweep
+from torchtopic_kernels.tally import tally
+
+from ..data.counts import short_enough
+from ..data.tokens import Tokens, runs
+from ..nn.document_priors import DocumentPrior
+from ..nn.word_priors import WordPrior
+
+BLOCK_TOKENS = 2**24  # Ctrl-C is heard between blocks, and scratch memory follows their size
+
+
+class Stream(IntEnum):
+    """What a random number is drawn for. With a sweep's number, it keys the generator."""
+
+    START = 0
+    BURN_IN = 1
+    EXACT = 2
+    TOPICS = 3
+    SHARES = 4
+
+    def at(self, step: int) -> int:
+        return 16 * step + self
+
+
+class Chain:
+    """Each token's topic for S seeds, and the counts that follow from them.
+
+    Parameters
+    ----------
+    num_topics : sequence of S ints
+        The seeds may differ in K; tensors are padded to the widest.
+    weights : int32 (V,), optional
+        Token weights in fixed point. The priors are then in the same unit.
+    multiplicity : int32 (S, D), optional
+        How often each seed counts each document, as in a bootstrap resample.
+
+    Attributes
+    ----------
+    topics : int16 (S, N) for each block
+    counts : int32 or, if they could overflow it, int64 (S, V, W)
+    """
+
+    def __init__(
+        self,
+        tokens: Tokens,
+        num_topics: Sequence[int],
+        seeds: Sequence[int],
+        document_prior: DocumentPrior,
+        device: torch.device,
+        *,
+        weights: Tensor | None = None,
+        multiplicity: Tensor | None = None,
+    ) -> None:
+        heaviest = 1 if weights is None else int(weights.max())
+        short_enough(tokens.lengths * heaviest)
+        times = np.ones((1, len(tokens))) if multiplicity is None else multiplicity.cpu().numpy()
+        self.num_tokens = times @ tokens.lengths * np.ones(len(seeds))
+        self.most_count = int(self.num_tokens.max()) * heaviest
+        self.blocks = [
+            Block.of(
+                tokens.words,
+                tokens.offsets[rows.start : rows.stop + 1],
+                device,
+                first_doc=rows.start,
+                weights=None if weights is None else weights.to(device),
+                multiplicity=None
+                if multiplicity is None
+                else multiplicity[:, rows].contiguous().to(device),
+            )
+            for rows in runs(tokens.offsets, BLOCK_TOKENS)
+        ]
+        self.document_prior, self.device = document_prior.to(device), device
+        self.num_docs, self.width = len(tokens), padded(max(num_topics))
+        self.seeds = torch.tensor(seeds, dtype=torch.int64).to(device)
+        self.num_topics = torch.tensor(num_topics, dtype=torch.int32).to(device)
+        shape = len(seeds), len(tokens.vocabulary), self.width
+        self.counts = torch.zeros(shape, dtype=count_type(self.most_count), device=device)
+        self.table = torch.ones(shape, device=device)
+        self.topics = [
+            torch.zeros(len(seeds), len(block.words), dtype=torch.int16, device=device)
+            for block in self.blocks
+        ]
+        self._none_held = torch.zeros(len(seeds), 1, device=device)
+        self._all_held = [
+            self._none_held + 1 if block.multiplicity is None else (block.multiplicity > 0).float()
+            for block in self.blocks
+        ]
+        self._start()
+
+    def _start(self) -> None:
+        """Uniform topics: a sweep over a table of ones, under an alpha that drowns the counts."""
+        real = torch.arange(self.width, device=self.device) < self.num_topics[:, None]
+        alpha, totals = real[:, None].float() * 2.0**60, torch.ones_like(real, dtype=torch.float32)
+        for block, topics in zip(self.blocks, self.topics, strict=True):
+            sweep(
+                block, topics, self.table, totals, alpha, self._none_held,
+                self.num_topics, self.seeds, Stream.START.at(0),
+            )  # fmt: skip
+        self._recount()
+
+    def burn_in(self, prior: WordPrior, step: int, heat: float, active: Tensor) -> None:
+        """Sweep the `active` seeds on frozen counts less the token's own: quick, but not exact."""
+        totals = prior.frozen(self.counts, self.table, heat)
+        self._sweep(totals, self._all_held, self.num_topics * active, Stream.BURN_IN.at(step))
+        self._recount()
+
+    def exact(self, prior: WordPrior, step: int) -> None:
+        """Draw the topics, then sweep: the partially collapsed chain, whose target is exact."""
+        self.given_table(
+            prior.drawn(self.counts, self.table, self.seeds, Stream.TOPICS.at(step)), step
+        )
+        self._recount()
+
+    def given_table(self, totals: Tensor, step: int) -> None:
+        """Sweep with `table` / `totals` (S, W) held fixed as the topics."""
+        held = [self._none_held] * len(self.blocks)
+        self._sweep(totals, held, self.num_topics, Stream.EXACT.at(step))
+
+    def learn(self, prior: WordPrior, active: Tensor) -> Tensor:
+        """Update both priors. Returns log p(w, z), float64 (S,)."""
+        parts = map(self.document_prior.statistics, self.blocks, self.topics)
+        statistics = next(parts)
+        for part in parts:
+            statistics += part
+        return self.document_prior.update(statistics, active) + prior.update(self.counts, active)
+
+    def _sweep(self, totals: Tensor, held: list[Tensor], num_topics: Tensor, stream: int) -> None:
+        for block, topics, own in zip(self.blocks, self.topics, held, strict=True):
+            alpha = self.document_prior.alpha(block)
+            sweep(block, topics, self.table, totals, alpha, own, num_topics, self.seeds, stream)
+
+    def _recount(self) -> None:
+        """The one place in a sweep where blocks meet."""
+        self.counts.zero_()
+        for block, topics in zip(self.blocks, self.topics, strict=True):
+            tally(block, topics, self.counts)
+
+
+def count_type(most: int) -> torch.dtype:
+    return torch.int32 if most < 2**31 else torch.int64

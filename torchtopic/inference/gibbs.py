@@ -1,0 +1,155 @@
+"""The Gibbs engine: run a chain through its schedule, one resumable step at a time."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtopic_kernels.block import padded
+from torchtopic_kernels.doc_counts import add_doc_counts
+from torchtopic_kernels.sums import ordered_sum
+
+from ..data import checks
+from ..data.tokens import Tokens
+from ..nn.word_priors import WordPrior
+from .chain import Chain, count_type
+from .draws import keep, kept_bytes, room_for_draws
+from .history import History
+from .progress import progress_bar
+from .schedule import Schedule
+
+
+def check_memory(
+    tokens: Tokens, num_topics: int, num_seeds: int, draws: int, device: torch.device
+) -> None:
+    """Refuse a fit whose tables, shares and assignments cannot all be held."""
+    cells = padded(num_topics) * (28 * len(tokens.vocabulary) + 12 * len(tokens))
+    assignments = 2 * len(tokens.words) + kept_bytes(len(tokens.words), num_topics, draws)
+    checks.memory(
+        "This fit",
+        num_seeds * (cells + assignments) + 4 * len(tokens.words),
+        "Lower num_topics or the number of seeds, or shrink the vocabulary by min_df or max_words.",
+        device,
+    )
+
+
+class Gibbs:
+    """One fit. All of its state is in its attributes, its chain and its priors.
+
+    A seed whose burn-in has converged waits, unchanged, for the others. Each phase counts its own
+    sweeps, so a seed's result is the same alone as in a batch.
+
+    Attributes
+    ----------
+    kept : (S, draws, N)
+        The tokens' topics at each draw; none are kept if unwanted or too large.
+    """
+
+    def __init__(self, chain: Chain, prior: WordPrior, schedule: Schedule, keep_draws: bool):
+        self.chain, self.prior, self.schedule = chain, prior.to(chain.device), schedule
+        seeds = len(chain.seeds)
+        self.burned = self.sampled = self.draws = 0
+        self.burned_by = np.zeros(seeds, np.int64)  # 0 while a seed is still burning in
+        self.converged = np.zeros(seeds, bool)
+        self.active = torch.ones(seeds, dtype=torch.bool, device=chain.device)
+        self.objective = np.empty((0, seeds))
+        self.recorded_at: list[tuple[int, int]] = []  # sweeps burned and sampled
+        self._unread: list[Tensor] = []
+        kind = count_type(chain.most_count * schedule.draws)
+        self.word_sums = torch.zeros_like(chain.counts, dtype=kind)
+        self.doc_sums = [
+            chain.counts.new_zeros(seeds, block.num_docs, chain.width, dtype=torch.int32)
+            for block in chain.blocks
+        ]
+        self.kept = room_for_draws(chain, schedule.draws if keep_draws else 0)
+
+    @property
+    def burning(self) -> bool:
+        return self.schedule.burn_in > 0 and not self.burned_by.all()
+
+    def run(self, label: str, progress: bool | None) -> "Gibbs":
+        schedule = self.schedule
+        total = None if schedule.stops_early else schedule.burn_in + schedule.exact
+        with progress_bar(progress, label, total, " sweeps") as bar:
+            while self.sampled < schedule.exact:
+                self.step()
+                if bar.total is None and not self.burning:
+                    bar.total = self.burned + schedule.exact
+                bar.update()
+        self._read_objective()
+        if schedule.stops_early and not self.converged.all():
+            checks.warn(
+                f"{label} was still improving after {schedule.burn_in:,} sweeps. "
+                "Pass a larger iters to fit."
+            )
+        return self
+
+    def step(self) -> None:
+        """One sweep. It reads nothing from the device, unless convergence is due to be tested."""
+        chain, schedule = self.chain, self.schedule
+        if self.burning:
+            chain.burn_in(self.prior, self.burned, schedule.heat(self.burned), self.active)
+            self.burned += 1
+            if self.burned % schedule.every == 0:
+                self._learn()
+            if schedule.tests(self.burned):
+                self._test()
+            return
+        chain.exact(self.prior, self.sampled)
+        self.sampled += 1
+        if self.sampled % schedule.every == 0 or self.sampled == schedule.exact:
+            self._learn()
+        if schedule.keeps(self.sampled):
+            self.word_sums += chain.counts
+            for block, topics, sums in zip(chain.blocks, chain.topics, self.doc_sums, strict=True):
+                add_doc_counts(block, topics, sums)
+            keep(chain, self.kept, self.draws)
+            self.draws += 1
+
+    def _learn(self) -> None:
+        self._unread.append(self.chain.learn(self.prior, self.active))
+        self.recorded_at.append((self.burned, self.sampled))
+
+    def _read_objective(self) -> None:
+        if self._unread:
+            fresh = torch.stack(self._unread).cpu().numpy() / self.chain.num_tokens
+            self.objective, self._unread = np.concatenate([self.objective, fresh]), []
+        if not np.isfinite(self.objective).all():
+            raise FloatingPointError(
+                f"The log-likelihood was not finite by sweep {self.burned + self.sampled}. "
+                "Try priors nearer their defaults."
+            )
+
+    def _test(self) -> None:
+        self._read_objective()
+        running = self.burned_by == 0
+        self.converged |= running & self.schedule.settled(self.burned, self.objective)
+        out_of_sweeps = self.burned == self.schedule.burn_in
+        self.burned_by[running & (self.converged | out_of_sweeps)] = self.burned
+        waiting = (self.burned_by > 0) & self.burning
+        self.active = torch.from_numpy(~waiting).to(self.chain.device)
+
+    def topic_word(self) -> Tensor:
+        """The mean over the draws, (S, W, V)."""
+        return self.prior.topic_word(self.word_sums.float() / self.draws)
+
+    def doc_topic(self) -> Tensor:
+        """The mean over the draws, (S, D, W). An empty document has the prior mean."""
+        chain = self.chain
+        shares = chain.table.new_empty(len(chain.seeds), chain.num_docs, chain.width)
+        for block, sums in zip(chain.blocks, self.doc_sums, strict=True):
+            mass = shares[:, block.rows].copy_(sums)
+            alpha = chain.document_prior.alpha(block) * self.draws
+            lengths = sums.sum(-1, dtype=torch.int32)
+            mass.add_(alpha).div_((lengths + ordered_sum(alpha))[..., None])
+        return shares
+
+    def histories(self) -> list[History]:
+        """Each seed's log p(w, z) per token, without the sweeps that it sat out."""
+        burned, sampled = np.array(self.recorded_at).T
+        found = []
+        for seed, stop in enumerate(self.burned_by):
+            mine = (burned <= stop) | (sampled > 0)
+            iterations = np.minimum(burned, stop) + sampled
+            objective, converged = self.objective[mine, seed], bool(self.converged[seed])
+            found.append(History(iterations[mine].tolist(), objective.tolist(), converged))
+        return found

@@ -1,0 +1,1 @@
+"""Scores and word rankings, on tensors and corpora."""

@@ -1,0 +1,71 @@
+"""Ways to rank a topic's words."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ..data import checks
+
+RELEVANCE_WEIGHT = 0.6  # on probability against lift (Sievert and Shirley 2014)
+
+
+def _lift(topic_word: Tensor, frequencies: Tensor) -> Tensor:
+    return topic_word / (frequencies / frequencies.sum())
+
+
+def _score(topic_word: Tensor, frequencies: Tensor) -> Tensor:
+    logs = topic_word.log()
+    return topic_word * (logs - logs.mean(-2, keepdim=True))
+
+
+def _relevance(topic_word: Tensor, frequencies: Tensor) -> Tensor:
+    return topic_word.log() - (1 - RELEVANCE_WEIGHT) * (frequencies / frequencies.sum()).log()
+
+
+def _frex(topic_word: Tensor, frequencies: Tensor) -> Tensor:
+    """The harmonic mean of the ranks in probability and exclusivity, as in stm's labels.
+
+    A rare word's exclusivity is first shrunk towards 1 / K (James-Stein).
+    """
+    even, share = 1 / topic_word.shape[-2], topic_word / topic_word.sum(-2, keepdim=True)
+    variance = (share * (1 - share)).sum(-2, keepdim=True) / (frequencies - 1)
+    shrinkage = (variance / ((share - even) ** 2).sum(-2, keepdim=True)).nan_to_num(1).clamp(0, 1)
+    exclusivity = share.lerp(share.new_tensor(even), torch.where(frequencies > 1, shrinkage, 1))
+    return 2 / (1 / _rank(topic_word) + 1 / _rank(exclusivity))
+
+
+def _rank(values: Tensor) -> Tensor:
+    """Ascending ranks along the last axis over its length, ties averaged."""
+    values = values.contiguous()
+    ordered = values.sort().values
+    below, through = (torch.searchsorted(ordered, values, right=right) for right in (False, True))
+    return (below + through + 1).double() / (2 * values.shape[-1])
+
+
+RANKINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "probability": lambda topic_word, frequencies: topic_word,
+    "frex": _frex,
+    "lift": _lift,
+    "score": _score,
+    "relevance": _relevance,
+}
+
+
+def top_word_numbers(topic_word: Tensor, frequencies: Tensor, n: int, by: str) -> Tensor:
+    """The best words of topics (..., K, V), int64 (..., K, n or fewer), on the CPU.
+
+    A word that the corpus never used, by `frequencies` (V,), is not ranked.
+    """
+    ranking, n = RANKINGS[checks.one_of("by", by, RANKINGS)], checks.whole_number("n", n, 1)
+    used = frequencies.cpu().nonzero()[:, 0]
+    values = ranking(topic_word.cpu()[..., used].double(), frequencies.cpu()[used].double())
+    return used[largest(values, n)]
+
+
+def largest(values: Tensor, n: int) -> Tensor:
+    """Where the n largest along the last axis stand, the earlier first among equals."""
+    raw = values.float().contiguous().view(torch.int32).long()
+    ordered = torch.where(raw < 0, -(raw & 0x7FFFFFFF), raw)  # as integers in the floats' order
+    keys = ordered * 2**32 - torch.arange(values.shape[-1])
+    return keys.topk(min(n, values.shape[-1])).indices

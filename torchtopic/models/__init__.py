@@ -1,0 +1,26 @@
+"""One short file for each model, composed from the layers below."""
+
+from os import PathLike
+
+import torch
+
+from ..data import folders
+from ..data.text import Tokenizer
+from . import folder
+from .base import TopicModel
+from .lda import LDA
+
+MODELS: dict[str, type[TopicModel]] = {"lda": LDA}  # by the name in a saved model and in --model
+
+
+def load(
+    path: str | PathLike[str],
+    device: str | torch.device | None = None,
+    *,
+    tokenizer: Tokenizer | None = None,
+) -> TopicModel:
+    """Open a folder that `save` wrote, on any device. It holds data alone, so no code is run.
+
+    Pass `tokenizer` again if the model's corpus was made with one.
+    """
+    return folder.load(folders.path_of(path), MODELS, device, tokenizer)

@@ -1,0 +1,73 @@
+"""The arguments that all models take: seeds, a device and a batch."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data import checks
+from ..data.batches import Batch
+from ..data.tokens import match
+
+
+def seeds_of(seed: Any) -> int | list[int]:
+    if not checks.is_sequence(seed):
+        return checks.whole_number("seed", seed, 0)
+    seeds = [checks.whole_number("seed", one, 0) for one in checks.sequence("seed", seed, "ints")]
+    if not seeds:
+        raise ValueError("seed must be a whole number or a list of at least one; got none.")
+    return seeds
+
+
+def device_of(device: Any) -> torch.device:
+    """CUDA if there is one, else the CPU; or the device asked for, which must be there."""
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not isinstance(device, str | torch.device):
+        raise TypeError(f"device must be a name such as 'cuda'; got {checks.describe(device)}.")
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(
+            f"device={str(device)!r} is not available ({str(error).splitlines()[0][:120]}). "
+            "Pass device='cpu', or None to take CUDA where there is one."
+        ) from None
+
+
+class Columns:
+    """Puts a batch's counts into a model's columns, matching another vocabulary by word."""
+
+    def __init__(self, vocabulary: list[str]) -> None:
+        self.vocabulary = self.last = tuple(vocabulary)
+        self.sources: Tensor | None = None
+
+    def counts(self, batch: Any, device: torch.device) -> Tensor:
+        """A Batch or a dense tensor -> (B, V) on `device`."""
+        if not isinstance(batch, Batch):
+            return self._checked(batch).to(device)
+        if batch.vocabulary is not self.last:
+            self.last, self.sources = batch.vocabulary, None
+            if batch.vocabulary != self.vocabulary:
+                self.sources = torch.from_numpy(match(self.vocabulary, batch.vocabulary)).long()
+        counts = batch.counts.to(device)
+        if self.sources is None:
+            return counts
+        return torch.nn.functional.pad(counts, (0, 1))[:, self.sources.to(device)]  # -1: zeros
+
+    def _checked(self, counts: Any) -> Tensor:
+        if not isinstance(counts, Tensor) or counts.ndim != 2 or counts.layout != torch.strided:
+            raise TypeError(
+                "batch must come from corpus.loader, or be a dense tensor of counts (B, V); "
+                f"got {checks.describe(counts)}."
+            )
+        if counts.shape[1] != len(self.vocabulary):
+            raise ValueError(
+                f"batch has {counts.shape[1]:,} columns but the model has "
+                f"{len(self.vocabulary):,} words."
+            )
+        if len(rows := (~(counts.isfinite() & (counts >= 0)).all(1)).cpu().nonzero()):
+            raise ValueError(
+                f"batch has negative, missing or infinite counts in rows "
+                f"{checks.listing(rows[:, 0].tolist())}."
+            )
+        return counts

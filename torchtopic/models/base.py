@@ -1,0 +1,297 @@
+"""What every model shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from torchtopic_kernels.block import MAX_TOPICS
+
+from ..data import checks, folders
+from ..data.batches import Batch
+from ..data.corpus import Corpus
+from ..data.inputs import as_corpus, encode
+from ..data.text import TextSettings
+from ..data.tokens import Tokens
+from ..inference.history import History
+from ..metrics.coherence import u_mass
+from ..metrics.rankings import top_word_numbers
+from . import folder, tables
+from .arguments import Columns, device_of, seeds_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class _Remembered:
+    """Holds a corpus in memory alone: copies of a model share it, and a pickle leaves it out."""
+
+    def __init__(self, corpus: Corpus | None = None) -> None:
+        self.corpus = corpus
+
+    def __deepcopy__(self, memo: Any) -> "_Remembered":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Remembered, ()
+
+
+class TopicModel(nn.Module, ABC):
+    """The base of all models.
+
+    Inside, every tensor but those in `SHARED` leads with the seeds, S. The public members drop
+    that axis unless `seed` was a list. `state_dict` holds what `forward` needs; what describes
+    the training documents is in buffers outside it, and `save` writes both.
+    """
+
+    NAME: ClassVar[str]
+    SHARED: ClassVar[frozenset[str]] = frozenset({"word_frequencies", "lengths"})
+
+    word_frequencies: Tensor
+    lengths: Tensor
+    shares: Tensor
+
+    def __init__(
+        self, num_topics: int, seed: int | Sequence[int], device: str | torch.device | None
+    ) -> None:
+        super().__init__()
+        self.num_topics = checks.whole_number("num_topics", num_topics, 1, MAX_TOPICS)
+        self.seed = seeds_of(seed)
+        self.text_settings: TextSettings | None = None
+        self.sizes: dict[str, int] = {}
+        self.histories: list[History] = []
+        self._vocabulary: list[str] = []
+        self._remembered = _Remembered()
+        empty = torch.zeros(0, dtype=torch.int64, device=device_of(device))
+        self.register_buffer("word_frequencies", empty)
+
+    @abstractmethod
+    def fit(self, corpus: Any, *, iters: int | None = None, progress: bool | None = None) -> Self:
+        """Learn from a corpus, texts or token lists, and return the model."""
+
+    @abstractmethod
+    def _create_state(self) -> None:
+        """Register the model's own tensors, for its vocabulary and `sizes`."""
+
+    @abstractmethod
+    def _topics(self) -> Tensor:
+        """(S, K, V)."""
+
+    @abstractmethod
+    def _infer(self, tokens: Tokens) -> Tensor:
+        """(S, D, K)."""
+
+    @abstractmethod
+    def _forward(self, counts: Tensor) -> Tensor:
+        """(B, V) -> (S, B, K)."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, less the device."""
+        return {"num_topics": self.num_topics, "seed": self.seed}
+
+    @property
+    def seeds(self) -> list[int]:
+        return self.seed if isinstance(self.seed, list) else [self.seed]
+
+    @property
+    def device(self) -> torch.device:
+        return self.word_frequencies.device
+
+    @property
+    def vocabulary(self) -> list[str]:
+        self._require_built()
+        return list(self._vocabulary)
+
+    @property
+    def topic_word(self) -> Tensor:
+        """Each topic's distribution over the words, (K, V)."""
+        self._require_built()
+        return self._by_seed(self._topics().detach())
+
+    @property
+    def doc_topic(self) -> Tensor:
+        """Each training document's topic shares, (D, K), in corpus order."""
+        self._require_fitted()
+        return self._by_seed(self.shares)
+
+    @property
+    def doc_lengths(self) -> Tensor:
+        """Each training document's number of tokens, int64 (D,)."""
+        self._require_built()
+        return self.lengths
+
+    @property
+    def history(self) -> Any:
+        """The objective by iteration and whether the fit converged; a list for several seeds."""
+        self._require_fitted()
+        return self._by_seed(self.histories)
+
+    def build(self, corpus: Any) -> Self:
+        """Take the corpus's vocabulary and create the parameters, unfitted."""
+        self._adopt(self._training_corpus(corpus))
+        return self
+
+    def transform(self, corpus: Any) -> Tensor:
+        """Topic shares (D, K) of a corpus, texts, token lists or a matrix in the model's columns.
+
+        Raw text is read as the training text was. A row's result depends on that row alone.
+        """
+        tokens = self._encode(corpus)
+        with torch.no_grad():
+            return self._by_seed(distributions("The topic shares", self._infer(tokens)))
+
+    def forward(self, batch: Batch | Tensor) -> Tensor:
+        """Topic shares (B, K) of a batch, or of dense counts (B, V), which may be fractions."""
+        return self._by_seed(self._forward(self._counts(batch)))
+
+    def loss(self, batch: Batch | Tensor) -> Tensor:
+        """The negative log-likelihood of the words: the mean over seeds and non-empty documents."""
+        counts = self._counts(batch)
+        shares = self._forward(counts)
+        logs = (shares @ self._topics().to(shares.dtype)).clamp(min=1e-30).log()
+        documents = (counts.sum(1) > 0).sum().clamp(min=1)
+        return -(counts * logs).sum() / (documents * len(shares))
+
+    def top_words(self, n: int = 10, by: str = "probability") -> list[Any]:
+        """K lists of words, ranked by probability, frex, lift, score or relevance."""
+        return self._by_seed(self._top_words(n, by))
+
+    def topic_table(self, n: int = 10) -> "DataFrame":
+        """A row for each topic: its mean share, and its top words by probability and by FREX."""
+        self._require_fitted()
+        ranked = {
+            "top_words": self._top_words(n, "probability"),
+            "frex": self._top_words(n, "frex"),
+        }
+        return self._stacked(tables.topic_tables(self.shares, self.lengths, ranked))
+
+    def top_documents(self, n: int = 5) -> "DataFrame":
+        """Each topic's n documents of largest share, with texts while the corpus is in memory."""
+        self._require_fitted()
+        corpus, n = self._remembered.corpus, checks.whole_number("n", n, 1)
+        texts = None if corpus is None else corpus.texts
+        return self._stacked(tables.document_tables(self.shares, self.lengths, texts, n))
+
+    def coherence(self, n: int = 10, *, corpus: Any = None) -> np.ndarray:
+        """UMass coherence (K,) of the top n words, in the training corpus or in `corpus`."""
+        tokens = self._encode(self._training_documents("coherence") if corpus is None else corpus)
+        top = top_word_numbers(self._topics().detach(), self.word_frequencies, n, "probability")
+        return self._by_seed(u_mass(top.numpy(), tokens))
+
+    def replica(self, i: int) -> Self:
+        """The i-th seed's fit as a plain model."""
+        self._require_built()
+        i = checks.whole_number("i", i, 0, len(self.seeds) - 1)
+        one = type(self)(**{**self.settings, "seed": self.seeds[i]}, device=self.device)
+        state = {
+            name: (tensor if name in self.SHARED else tensor[i : i + 1]).clone()
+            for name, tensor in self._state().items()
+        }
+        one._restore(self._vocabulary, self.text_settings, self.sizes, state)
+        one.histories, one._remembered = self.histories[i : i + 1], self._remembered
+        return one
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a folder of safetensors and JSON, which holds no document text or metadata."""
+        self._require_built()
+        folder.save(self, folders.path_of(path))
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+
+    def _training_corpus(self, documents: Any) -> Corpus:
+        corpus = as_corpus(documents)
+        if not len(corpus.tokens.words):
+            remedy = "Relax the filters." if corpus.removals else "Check that it holds text."
+            raise ValueError(f"The corpus has no words to learn from. {remedy}\n{corpus!r}")
+        return corpus
+
+    def _adopt(self, corpus: Corpus, **sizes: int) -> None:
+        """Forget any earlier fit and take the shape of `corpus`."""
+        self._allocate(corpus.vocabulary, corpus.text_settings, {"documents": len(corpus), **sizes})
+        self.word_frequencies.copy_(torch.from_numpy(corpus.tokens.frequencies))
+        self.lengths.copy_(torch.from_numpy(corpus.doc_lengths))
+        self._remembered = _Remembered(corpus)
+
+    def _allocate(
+        self, vocabulary: list[str], text_settings: TextSettings | None, sizes: dict[str, int]
+    ) -> None:
+        self._vocabulary, self._columns = list(vocabulary), Columns(vocabulary)
+        self.text_settings, self.sizes, self.histories = text_settings, dict(sizes), []
+        whole = self.word_frequencies.new_zeros
+        self.word_frequencies = whole(len(vocabulary))
+        shares = whole(len(self.seeds), sizes["documents"], self.num_topics, dtype=torch.float32)
+        self.register_buffer("lengths", whole(sizes["documents"]), persistent=False)
+        self.register_buffer("shares", shares, persistent=False)
+        self._create_state()
+
+    def _state(self) -> dict[str, Tensor]:
+        tensors = [*self.named_parameters(), *self.named_buffers()]
+        return {name: tensor.detach() for name, tensor in tensors}
+
+    def _restore(
+        self,
+        vocabulary: list[str],
+        text_settings: TextSettings | None,
+        sizes: dict[str, int],
+        state: dict[str, Tensor],
+    ) -> None:
+        self._allocate(vocabulary, text_settings, sizes)
+        own = dict([*self.named_parameters(), *self.named_buffers()])
+        if unfit := [
+            name
+            for name in sorted(own.keys() | state.keys())
+            if name not in own or name not in state or own[name].shape != state[name].shape
+        ]:
+            raise ValueError(f"the tensors {checks.listing(unfit)} do not fit its settings.")
+        for name, tensor in own.items():
+            kind = state[name].dtype if tensor.is_floating_point() else tensor.dtype
+            tensor.data = state[name].to(self.device, kind)
+
+    def _encode(self, documents: Any) -> Tokens:
+        self._require_built()
+        return encode(documents, self._vocabulary, self.text_settings)
+
+    def _counts(self, batch: Any) -> Tensor:
+        self._require_built()
+        return self._columns.counts(batch, self.device)
+
+    def _top_words(self, n: int, by: str) -> list[list[list[str]]]:
+        self._require_built()
+        top = top_word_numbers(self._topics().detach(), self.word_frequencies, n, by).tolist()
+        return [[[self._vocabulary[word] for word in topic] for topic in seed] for seed in top]
+
+    def _training_documents(self, method: str) -> Corpus:
+        self._require_built()
+        if self._remembered.corpus is None:
+            raise ValueError(
+                f"A saved model holds no documents. Pass them: model.{method}(corpus=corpus)."
+            )
+        return self._remembered.corpus
+
+    def _by_seed(self, values: Any) -> Any:
+        return values if isinstance(self.seed, list) else values[0]
+
+    def _stacked(self, frames: list["DataFrame"]) -> "DataFrame":
+        return tables.with_seeds(frames, self.seed) if isinstance(self.seed, list) else frames[0]
+
+    def _require_built(self) -> None:
+        if not self.sizes:
+            raise ValueError(f"This {type(self).__name__} is not fitted. Call fit(corpus) first.")
+
+    def _require_fitted(self) -> None:
+        if not self.histories:
+            raise ValueError(f"This {type(self).__name__} is not fitted. Call fit(corpus) first.")
+
+
+def distributions(name: str, rows: Tensor) -> Tensor:
+    """`rows` (..., n), once each is seen to be finite, not negative, and to sum to 1."""
+    tolerance = max(1e-3, 4 * torch.finfo(rows.dtype).eps)
+    if rows.numel() and not bool(((rows.sum(-1) - 1).abs().max() < tolerance) & (rows.min() >= 0)):
+        raise FloatingPointError(f"{name} are not probabilities. Try priors nearer their defaults.")
+    return rows

@@ -1,0 +1,51 @@
+"""The DataFrames that describe a fit, one for each seed. Empty documents count in none."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import Tensor
+
+from ..metrics.rankings import largest
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def topic_tables(
+    shares: Tensor, lengths: Tensor, ranked: dict[str, list[list[list[str]]]]
+) -> list["DataFrame"]:
+    """From shares (S, D, K), and for each column of words S x K lists."""
+    import pandas as pd
+
+    real = lengths.cpu().numpy()[:, None] > 0
+    means = shares.cpu().float().numpy().mean(1, dtype=np.float64, where=real)
+    return [
+        pd.DataFrame(
+            {"topic": range(len(mean)), "share": mean}
+            | {name: [", ".join(words) for words in lists[seed]] for name, lists in ranked.items()}
+        )
+        for seed, mean in enumerate(means)
+    ]
+
+
+def document_tables(
+    shares: Tensor, lengths: Tensor, texts: list[str] | None, n: int
+) -> list["DataFrame"]:
+    import pandas as pd
+
+    real, frames = lengths.cpu().nonzero()[:, 0], []
+    for of_seed in shares.cpu():
+        rows = np.stack([real[largest(of_topic[real], n)].numpy() for of_topic in of_seed.T])
+        topic, rank = (index.ravel() for index in np.indices(rows.shape))
+        rows = rows.ravel()
+        columns = {"topic": topic, "rank": rank, "row": rows}
+        frame = pd.DataFrame({**columns, "share": of_seed[rows, topic].float().numpy()})
+        frames.append(frame if texts is None else frame.assign(text=[texts[row] for row in rows]))
+    return frames
+
+
+def with_seeds(frames: list["DataFrame"], seeds: list[int]) -> "DataFrame":
+    """One table, whose first column is the seed."""
+    import pandas as pd
+
+    return pd.concat(frames, keys=seeds, names=["seed"]).reset_index(0).reset_index(drop=True)

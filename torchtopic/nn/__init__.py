@@ -1,0 +1,1 @@
+"""Tensor mathematics as modules. Every tensor leads with the seeds, S."""

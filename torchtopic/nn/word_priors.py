@@ -1,0 +1,92 @@
+"""Priors on the topics' words, for the Gibbs engine."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from torchtopic_kernels.evidence import evidence
+from torchtopic_kernels.sums import fixed_point_sum, ordered_sum
+from torchtopic_kernels.table import fill_table
+
+
+class WordPrior(nn.Module, ABC):
+    """Turns the counts (S, V, W) into the table that a sweep reads."""
+
+    @abstractmethod
+    def frozen(self, counts: Tensor, table: Tensor, heat: float) -> Tensor:
+        """Fill `table` with counts plus prior, and return its totals (S, W).
+
+        `heat` falls from 1 to 0 early in the burn-in; above 0 the prior may be flatter.
+        """
+
+    @abstractmethod
+    def drawn(self, counts: Tensor, table: Tensor, seeds: Tensor, stream: int) -> Tensor:
+        """Fill `table` with a draw of the topics given the counts, and return its totals."""
+
+    @abstractmethod
+    def update(self, counts: Tensor, active: Tensor) -> Tensor:
+        """Learn, for the seeds that are `active` (S,). Returns log p(w | z), float64 (S,)."""
+
+    @abstractmethod
+    def topic_word(self, mean_counts: Tensor) -> Tensor:
+        """The topics (S, W, V) from float counts (S, V, W)."""
+
+
+class FlatBeta(WordPrior):
+    """One Dirichlet for all topics, fixed or learned by Minka's fixed point.
+
+    Parameters
+    ----------
+    start : (S, 1), or (S, V) for a value per word
+    mean_count : (S,)
+        Tokens for each cell of the table.
+    """
+
+    STEPS = 2
+    LEAST, MOST = 1e-6, 1e6
+    # A small beta pins each word to the topics it first fell in, so the burn-in starts on a
+    # larger one; but not so large that it drowns the counts of a thinly filled table.
+    HOTTEST, SHARE_OF_MEAN_COUNT = 0.1, 0.15
+
+    value: Tensor
+    hot: Tensor
+
+    def __init__(self, start: Tensor, mean_count: Tensor, *, learn: bool) -> None:
+        super().__init__()
+        self.learn = learn
+        self.register_buffer("value", start.double())
+        hot = (self.SHARE_OF_MEAN_COUNT * mean_count.double()).clamp(max=self.HOTTEST)
+        self.register_buffer("hot", hot[:, None], persistent=False)
+
+    def frozen(self, counts: Tensor, table: Tensor, heat: float) -> Tensor:
+        beta = self.value
+        if heat:
+            beta = beta * ((self.hot / beta).clamp(min=1).log() * heat).exp()
+        return fill_table(counts, beta.float()[..., None], table)
+
+    def drawn(self, counts: Tensor, table: Tensor, seeds: Tensor, stream: int) -> Tensor:
+        return fill_table(counts, self.value.float()[..., None], table, seeds, stream)
+
+    def update(self, counts: Tensor, active: Tensor) -> Tensor:
+        num_words, sizes = counts.shape[1], counts.sum(1, dtype=counts.dtype).double()
+        for _ in range(self.STEPS if self.learn else 0):
+            total = self._total(num_words)
+            tables = evidence(counts, self.value[..., None])[1] * self.value
+            if self.value.shape[1] == 1:
+                tables = fixed_point_sum(tables)[:, None] / num_words
+            slope = ordered_sum((sizes + total).digamma() - total.digamma())[:, None]
+            new = (tables / slope).clamp(self.LEAST, self.MOST)
+            self.value = torch.where(active[:, None], new, self.value)
+        total = self._total(num_words)
+        by_word = fixed_point_sum(evidence(counts, self.value[..., None])[0])
+        return by_word - fixed_point_sum((sizes + total).lgamma() - total.lgamma())
+
+    def topic_word(self, mean_counts: Tensor) -> Tensor:
+        mass = (mean_counts + self.value.float()[..., None]).mT
+        return mass / ordered_sum(mass)[..., None]
+
+    def _total(self, num_words: int) -> Tensor:
+        """The sum of beta over the words, (S, 1)."""
+        shared = self.value.shape[1] == 1
+        return self.value * num_words if shared else ordered_sum(self.value)[:, None]

@@ -1,0 +1,63 @@
+"""The folder that `torchtopic fit` writes."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data import folders
+from ..data.corpus import Corpus
+from ..models import TopicModel, folder
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FILES = [f"model/{folder.MANIFEST}", f"model/{folder.TENSORS}", "topics.csv", "documents.csv"]
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def check_destination(out: Path) -> None:
+    folders.check_destination(out, FILES, FILES[0])
+
+
+def write_results(model: TopicModel, corpus: Corpus, out: Path) -> None:
+    """Write model/, topics.csv and documents.csv: all of them or none."""
+    with folders.writing(out, FILES, FILES[0]) as scratch:
+        model.save(scratch / "model")
+        _write_csv(model.topic_table(), scratch / "topics.csv")
+        _write_csv(_documents(model, corpus), scratch / "documents.csv")
+
+
+def _documents(model: TopicModel, corpus: Corpus) -> "DataFrame":
+    """A line for each input row: its number, metadata, token count and shares."""
+    import pandas as pd
+
+    names = [f"topic_{topic}" for topic in range(model.num_topics)]
+    taken, renamed = {"row", "num_tokens", *names}, []
+    for name in map(str, corpus.metadata.columns):
+        while name in taken:
+            name = f"input_{name}"
+        taken.add(name)
+        renamed.append(name)
+    parts = [
+        pd.DataFrame({"row": np.arange(len(corpus))}),
+        corpus.metadata.set_axis(renamed, axis=1),
+        pd.DataFrame({"num_tokens": corpus.doc_lengths}),
+        pd.DataFrame(model.doc_topic.cpu().numpy(), columns=names),
+    ]
+    return pd.concat(parts, axis=1)
+
+
+def _write_csv(table: "DataFrame", path: Path) -> None:
+    """With a byte-order mark, without which Excel misreads UTF-8."""
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
+        table[name] = table[name].astype(object).map(_as_text)
+    table.rename(columns=_as_text).to_csv(
+        path, index=False, encoding="utf-8-sig", errors="backslashreplace"
+    )
+
+
+def _as_text(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
