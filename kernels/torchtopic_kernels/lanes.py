@@ -13,10 +13,11 @@ from llvmlite import ir
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 
-from .threads import serial
+from .threads import Decorator, serial
 
 _features = getattr(config, "CPU_FEATURES", None)
 LANES = 16 if "+avx512f" in (get_host_cpu_features() if _features is None else _features) else 8
+intrinsic: Decorator = nb.extending.intrinsic
 FLOAT, INT, INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -159,7 +160,7 @@ def transpose(rows: Sequence[Value]) -> list[Value]:
     return [a.shuffle(b, [pick + skip for pick in even]) for skip in (0, 4) for a, b in halves]
 
 
-@nb.extending.intrinsic
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching array[index] into the cache."""
 

@@ -47,7 +47,9 @@ class Batch:
 class Documents(Dataset[int]):
     """An item is a row number, and `collate` makes the batch: one slice, not B of them."""
 
-    def __init__(self, tokens: Tokens, covariates: Tensor | None, embeddings: Tensor | None):
+    def __init__(
+        self, tokens: Tokens, covariates: Tensor | None, embeddings: Tensor | None
+    ) -> None:
         self.counts, self.vocabulary = tokens.counts, tuple(tokens.vocabulary)
         self.covariates, self.embeddings = covariates, embeddings
 

@@ -102,7 +102,8 @@ def _read_delimited(
     """By the csv module, since pandas shifts columns or cuts cells where a row is too long."""
     import pandas as pd
 
-    top, rows = list(islice(file, HEADER_WITHIN)), []
+    top = list(islice(file, HEADER_WITHIN))
+    rows: list[list[str]] = []
     limit = csv.field_size_limit(2**31 - 1)
     try:
         skipped, separator = _find_header(top, path, text, separators)

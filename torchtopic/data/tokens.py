@@ -69,8 +69,8 @@ class Tokens:
         if rows := [row for row, tokens in enumerate(lists) if tokens is None]:
             raise TypeError(
                 f"{name} must give a list of words for each document, but rows "
-                f"{checks.listing(rows)} do not: the first is {checks.describe(documents[rows[0]])}."
-                " Raw text goes to Corpus.from_texts."
+                f"{checks.listing(rows)} do not: the first is "
+                f"{checks.describe(documents[rows[0]])}. Raw text goes to Corpus.from_texts."
             )
         try:
             distinct = list(dict.fromkeys(chain.from_iterable(lists)))

@@ -44,7 +44,9 @@ class Gibbs:
         The tokens' topics at each draw; none are kept if unwanted or too large.
     """
 
-    def __init__(self, chain: Chain, prior: WordPrior, schedule: Schedule, keep_draws: bool):
+    def __init__(
+        self, chain: Chain, prior: WordPrior, schedule: Schedule, keep_draws: bool
+    ) -> None:
         self.chain, self.prior, self.schedule = chain, prior.to(chain.device), schedule
         seeds = len(chain.seeds)
         self.burned = self.sampled = self.draws = 0

@@ -26,6 +26,7 @@ class Sampler(TopicModel):
     topics: Tensor  # (S, K, V)
     concentration: Tensor  # (S, K), the alpha of a new document
     kept: Tensor  # (S, draws, N), the tokens' topics
+    _theta_draws: Tensor | None
 
     @abstractmethod
     def _priors(self, tokens: Tokens) -> tuple[DocumentPrior, WordPrior]:
@@ -132,7 +133,7 @@ class Sampler(TopicModel):
         shape = seeds, self.sizes.get("kept", 0), self.sizes.get("tokens", 0)
         kept = self.shares.new_empty(shape, dtype=draws.kept_type(size))
         self.register_buffer("kept", kept, persistent=False)
-        self._theta_draws: Tensor | None = None
+        self._theta_draws = None
 
     def _topics(self) -> Tensor:
         return self.topics

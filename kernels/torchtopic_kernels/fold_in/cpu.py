@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .. import threads
 from ..block import CHUNK
-from ..lanes import Memory, Value, Variable, unpack
+from ..lanes import Memory, Value, Variable, intrinsic, unpack
 from . import PACE, STEPS
 
 F32 = np.float32
@@ -65,7 +65,7 @@ def _step(
             after[chunk] = amount.times_plus(new, after[chunk])
 
 
-@nb.extending.intrinsic
+@intrinsic
 def step(
     _: Any, table: Any, words: Any, amounts: Any, alpha: Any, counts: Any, after: Any, soft: Any,
     mass: Any, norms: Any, entries: Any, chunks: Any, pace: Any,

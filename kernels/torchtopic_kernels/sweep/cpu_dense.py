@@ -13,12 +13,12 @@ import numpy as np
 from numba.core import cgutils
 
 from ..block import CHUNK
-from ..lanes import INDEX, LANES, Memory, Value, Variable, aligned, transpose, unpack
+from ..lanes import INDEX, LANES, Memory, Value, Variable, aligned, intrinsic, transpose, unpack
 from ..random.cpu import bits, stream_key, uniform
 from ..threads import serial
 
 TILE = 128  # tokens of each document that are laid out side by side at a time
-U64 = np.uint64  # unsigned indices spare Numba's test for negative ones
+U64: Any = np.uint64  # unsigned indices spare Numba's test for negative ones
 
 
 def _step(
@@ -64,7 +64,7 @@ def _step(
     topics[t + 1] = new.value
 
 
-@nb.extending.intrinsic
+@intrinsic
 def step(
     _: Any, counts: Any, base: Any, scale: Any, table: Any, sums: Any, rows: Any,
     topics: Any, weights: Any, uniforms: Any, own: Any, t: Any, chunks: Any,

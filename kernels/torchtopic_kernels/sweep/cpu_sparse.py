@@ -15,6 +15,7 @@ from ..random.cpu import bits, stream_key, uniform
 
 SPAN = 32  # topics from one running sum to the next
 U64, F32 = np.uint64, np.float32
+any_order: threads.Decorator = nb.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
 
 def prior_sums(table: np.ndarray, weight: np.ndarray, num_topics: int) -> np.ndarray:
@@ -30,7 +31,7 @@ def _prior_sums(tasks: int, arguments: tuple[Any, ...]) -> None:
         _prior_sums_part(np.int64(task), *arguments)
 
 
-@nb.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@any_order
 def _prior_sums_part(
     part: int, parts: int, table: np.ndarray, weight: np.ndarray, num_topics: int, sums: np.ndarray
 ) -> None:

@@ -11,7 +11,7 @@ from . import ROW_STRIDE
 from .cpu_gamma import draw_gammas
 
 ROWS = 64  # summed at a time, whatever the number of threads
-U64 = np.uint64
+U64: Any = np.uint64
 
 
 def fill_table(

@@ -1,0 +1,41 @@
+"""The corpora that benchmarks run on, split once for all tools."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import torchtopic as tt
+
+DATA = os.environ.get("TORCHTOPIC_DATA")  # a folder of NAME.csv.gz with ready tokens in `text`
+
+
+@cache
+def load(name: str) -> tt.Corpus:
+    if name == "sotu":
+        return tt.Corpus.from_dataframe(tt.datasets.load_sotu(), min_length=3, min_df=5)
+    if name == "planted":
+        return tt.datasets.make_corpus(3000, 60, 5000, 300, seed=1)
+    if DATA is None:
+        raise SystemExit(f"Set TORCHTOPIC_DATA to the folder that holds {name}.csv.gz.")
+    texts = pd.read_csv(Path(DATA) / f"{name}.csv.gz", keep_default_na=False)["text"]
+    return tt.Corpus.from_documents(texts.str.split())
+
+
+def available(cases: list[tuple[str, int]]) -> list[tuple[str, int]]:
+    if DATA is None:
+        print("TORCHTOPIC_DATA is unset, so only sotu and planted corpora are run.\n")
+    return [case for case in cases if DATA or case[0] in ("sotu", "planted")]
+
+
+def split(corpus: tt.Corpus) -> tuple[tt.Corpus, tt.Corpus]:
+    """Nine tenths of the documents to train on, and the rest."""
+    held_out = np.random.default_rng(0).permutation(len(corpus)) < len(corpus) // 10
+    return corpus[~held_out & ~corpus.empty], corpus[held_out]
+
+
+def token_lists(corpus: tt.Corpus) -> list[list[str]]:
+    words = np.array(corpus.vocabulary, object)[corpus.tokens.words]
+    return [part.tolist() for part in np.split(words, corpus.tokens.offsets[1:-1])]

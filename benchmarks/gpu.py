@@ -1,0 +1,120 @@
+"""Check and time everything on a GPU, offline: python -m benchmarks.gpu
+
+A step that fails is recorded and the rest go on. The results go to one JSON file.
+"""
+
+import argparse
+import json
+import platform
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import torchtopic as tt
+from torchtopic.models import MODELS
+
+from . import corpora, judge
+from .timing import timed
+
+ROOT = Path(__file__).parents[1]
+TARGET = 5e9  # tokens a second
+
+
+def ops_match_their_references(selection: str) -> dict[str, Any]:
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/ops", "-k", selection]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=270)
+    return {"passed": done.returncode == 0, "output": done.stdout[-6000:]}
+
+
+def agrees_with_the_cpu(name: str, device: str) -> dict[str, Any]:
+    train, held_out = corpora.split(tt.datasets.make_corpus(2000))
+    there, here = (
+        MODELS[name](10, seed=[1, 2, 3, 4, 5], device=where).fit(train, progress=False)
+        for where in (device, "cpu")
+    )
+    scores = [
+        min(judge.perplexity(topics, held_out) for topics in model.topic_word.cpu().numpy())
+        for model in (there, here)
+    ]
+    solo = MODELS[name](10, seed=2, device=device).fit(train, progress=False)
+    with tempfile.TemporaryDirectory() as folder:
+        solo.save(folder)
+        loaded = tt.load(folder, "cpu")
+    shares = solo.transform(held_out)
+    checks = {
+        "perplexity within 1% of the CPU's": abs(scores[0] / scores[1] - 1) < 0.01,
+        "a replica is the solo fit": torch.equal(there.replica(1).doc_topic, solo.doc_topic),
+        "transform repeats": torch.equal(shares, solo.transform(held_out)),
+        "loads on the CPU": torch.equal(loaded.topic_word, solo.topic_word.cpu()),
+        "transforms alike there": torch.allclose(
+            loaded.transform(held_out), shares.cpu(), atol=1e-3
+        ),
+    }
+    return {"passed": all(checks.values()), "perplexity": scores, **checks}
+
+
+@cache
+def planted(num_docs: int) -> tt.Corpus:
+    return tt.datasets.make_corpus(num_docs, 100, 20_000, 200)
+
+
+def lda_speed(num_docs: int, num_topics: int, sweeps: int, device: str) -> dict[str, Any]:
+    corpus, model = planted(num_docs), tt.LDA(num_topics, device=device)
+    first, _ = timed(model.fit, corpus[:100], iters=5, progress=False)
+    seconds, _ = timed(model.fit, corpus, iters=sweeps, progress=False)
+    return {
+        "passed": bool(np.isfinite(model.history.objective).all()),
+        "tokens": len(corpus.tokens.words),
+        "sweeps": sweeps,
+        "first call, seconds": first,
+        "seconds": seconds,
+        "tokens a second": len(corpus.tokens.words) * sweeps / seconds,
+        "target": TARGET,
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu")
+    parser.add_argument("--out", type=Path, default=Path("gpu-results.json"))
+    parser.add_argument(
+        "--rehearse", action="store_true", help="try this script, small, on the CPU"
+    )
+    arguments = parser.parse_args()
+    if not arguments.rehearse and not torch.cuda.is_available():
+        parser.error("there is no CUDA device; --rehearse tries the script on the CPU")
+    device, docs, sweeps = ("cpu", 200, 5) if arguments.rehearse else ("cuda", 500_000, 100)
+    selection = "splitmix" if arguments.rehearse else "cuda"
+    steps: dict[str, Callable[[], dict[str, Any]]] = {
+        "ops": partial(ops_match_their_references, selection),
+        **{f"{name} beside the CPU": partial(agrees_with_the_cpu, name, device) for name in MODELS},
+        **{f"lda K={k}": partial(lda_speed, docs, k, sweeps, device) for k in (100, 1024)},
+    }
+    packages = ["torch", "numba", "numpy", *([] if arguments.rehearse else ["triton"])]
+    results: dict[str, Any] = {
+        "card": "none: a rehearsal" if arguments.rehearse else torch.cuda.get_device_name(),
+        "python": platform.python_version(),
+        "versions": {package: metadata.version(package) for package in packages},
+        "steps": {},
+    }
+    for name, step in steps.items():
+        try:
+            outcome = step()
+        except Exception:
+            outcome = {"passed": False, "error": traceback.format_exc()}
+        results["steps"][name] = outcome
+        print(name, json.dumps(outcome, indent=1), flush=True)
+        arguments.out.write_text(json.dumps(results, indent=1))
+    return int(not all(step["passed"] for step in results["steps"].values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,37 @@
+"""Clocks and tables."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    """Seconds until the work is done, on a GPU too, and the result."""
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    wait()
+    start = time.perf_counter()
+    result = call(*arguments, **options)
+    wait()
+    return time.perf_counter() - start, result
+
+
+def in_new_process(setup: str, call: str, environment: dict[str, str] | None = None) -> float:
+    """Seconds that `call` takes as the first of its kind in a process."""
+    code = (
+        f"import time, benchmarks.corpora, torchtopic as tt; {setup}; start = time.perf_counter(); "
+        f"{call}; print(time.perf_counter() - start)"
+    )
+    return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+
+
+def print_header(*names: str) -> None:
+    print_row(*names)
+    print("|" + "---|" * len(names))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

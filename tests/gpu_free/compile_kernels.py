@@ -1,0 +1,66 @@
+"""Compile every Triton kernel, as its op really launches it, for a card that is not here.
+
+It prints one JSON line for each. Run it without TRITON_INTERPRET: python -m THIS_MODULE 90
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from torchtopic_kernels.block import MAX_TOPICS
+from torchtopic_kernels.histogram import add_histogram
+from torchtopic_kernels.sweep import sweep
+from torchtopic_kernels.table import fill_table
+from torchtopic_kernels.tally import tally
+
+from ..ops.conftest import random_block
+
+
+def compile_only(kernel, grid):
+    def launch(*arguments, **options):
+        built = kernel.run(*arguments, grid=grid, warmup=True, **options)
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder) / "kernel.cubin").write_bytes(built.asm["cubin"])
+            command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", path]
+            usage = dict(
+                re.findall(r"(REG|STACK|LOCAL):(\d+)", subprocess.check_output(command, text=True))
+            )
+        print(json.dumps({"kernel": kernel.__name__, "width": options.get("W"), **usage}))
+
+    return launch
+
+
+def launch_everything():
+    for size, extras in [(3, True), (20, False), (100, True), (1024, False), (MAX_TOPICS, False)]:
+        seeds = 1 + extras
+        block, topics, width = random_block([3, 2], 5, size, extras=extras, seeds=seeds)
+        block = replace(block, first_token=2**33 * extras)
+        counts = torch.zeros(seeds, 5, width, dtype=torch.int64 if extras else torch.int32)
+        table, keys = counts.float(), torch.arange(seeds)
+        tally(block, topics, counts, backend="cuda")
+        add_histogram(block, topics, counts.long(), backend="cuda")
+        prior = table if extras else torch.ones(seeds, 1, 1)
+        fill_table(counts, prior, table, backend="cuda")
+        totals = fill_table(counts, prior, table, keys, 1, backend="cuda")
+        alpha, own = torch.ones(seeds, 1 + extras, width), torch.ones(seeds, 1 + extras)
+        sweep(block, topics, table, totals, alpha, own, keys.int(), keys, 1, backend="cuda")
+
+
+if __name__ == "__main__":
+    card = SimpleNamespace(
+        get_current_target=lambda: GPUTarget("cuda", int(sys.argv[1]), 32),
+        get_current_device=lambda: 0,
+        get_current_stream=lambda device: 0,
+    )
+    triton.runtime.driver.set_active(card)
+    triton.JITFunction.__getitem__ = compile_only
+    launch_everything()

@@ -1,0 +1,317 @@
+"""What every model promises. A model joins by adding its name to NAMES."""
+
+import copy
+import pickle
+import random
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+import torchtopic as tt
+from torchtopic.models import MODELS
+
+from .. import toy as toy_data
+
+NAMES = ["lda"]
+SAMPLERS = {"lda"}  # their replicas are the solo fits bit for bit
+
+
+@pytest.fixture(params=NAMES, scope="module")
+def kind(request):
+    return MODELS[request.param]
+
+
+@pytest.fixture(scope="module")
+def fitted(kind):
+    return kind(3, seed=1).fit(tt.Corpus.from_dataframe(toy_data.table()))
+
+
+def assert_distributions(rows, shape):
+    assert rows.shape == shape
+    assert not rows.requires_grad
+    assert (rows >= 0).all()
+    torch.testing.assert_close(rows.sum(-1), torch.ones_like(rows[..., 0]), rtol=0, atol=1e-5)
+
+
+def assert_same_fit(first, second):
+    assert torch.equal(first.topic_word, second.topic_word)
+    assert torch.equal(first.doc_topic, second.doc_topic)
+    assert first.history == second.history
+
+
+def test_every_model_is_under_contract():
+    assert set(NAMES) == set(MODELS)
+
+
+class TestResults:
+    def test_members(self, fitted):
+        assert isinstance(fitted, torch.nn.Module)
+        assert_distributions(fitted.topic_word, (3, 18))
+        assert_distributions(fitted.doc_topic, (60, 3))
+        assert fitted.vocabulary == sorted(word for group in toy_data.GROUPS for word in group)
+        assert fitted.doc_lengths.tolist() == [12] * 60
+        assert fitted.history.converged
+        assert np.isfinite(fitted.history.to_frame()["objective"]).all()
+
+    @pytest.mark.parametrize("by", ["probability", "frex", "lift", "score", "relevance"])
+    def test_topics_are_the_groups(self, fitted, by):
+        assert sorted(map(sorted, fitted.top_words(6, by))) == sorted(map(sorted, toy_data.GROUPS))
+
+    def test_tables_agree_on_topic_numbers(self, fitted):
+        table, documents = fitted.topic_table(6), fitted.top_documents(2)
+        assert table["topic"].tolist() == [0, 1, 2]
+        assert table["top_words"].str.split(", ").tolist() == fitted.top_words(6)
+        np.testing.assert_allclose(table["share"], fitted.doc_topic.mean(0).cpu(), rtol=1e-5)
+        assert len(documents) == 6
+        for row in documents.itertuples():
+            assert set(toy_data.GROUPS[row.row % 3]) == set(fitted.top_words(6)[row.topic])
+            assert row.text == toy_data.texts()[row.row]
+        assert fitted.coherence(6).shape == (3,)
+
+    def test_no_words_are_invented(self, kind, toy):
+        assert kind(1).fit([["hello"]]).top_words(10) == [["hello"]]
+        assert set(kind(1).fit(toy[:1]).top_words(18)[0]) == set(toy_data.documents()[0])
+
+    def test_unfitted_says_so(self, kind, toy, tmp_path):
+        model = kind(3)
+        for call in (model.top_words, lambda: model.doc_topic, lambda: model.transform(toy)):
+            with pytest.raises(ValueError, match="not fitted"):
+                call()
+        with pytest.raises(ValueError, match="not fitted"):
+            model.save(tmp_path)
+
+
+class TestRows:
+    @pytest.mark.parametrize("hollow", [[], None, "the of", np.nan])
+    def test_an_empty_row_stays_and_gets_the_prior_mean(self, kind, hollow):
+        rows = toy_data.documents() if hollow == [] else toy_data.texts()
+        rows[1] = hollow
+        model = kind(3, seed=1).fit(rows)
+        assert_distributions(model.doc_topic, (60, 3))
+        assert (model.doc_lengths == 0).nonzero().tolist() == [[1]]
+        torch.testing.assert_close(model.doc_topic[1], model.transform([[]])[0])
+        best = model.doc_topic.argmax(1)
+        assert best[2] == best[5] != best[4]
+
+    def test_an_empty_row_is_no_evidence(self, kind):
+        documents = toy_data.documents()
+        plain, padded = (kind(3).fit(rows) for rows in (documents, [[]] * 40 + documents))
+        torch.testing.assert_close(plain.topic_word, padded.topic_word)
+        np.testing.assert_allclose(plain.topic_table()["share"], padded.topic_table()["share"])
+        np.testing.assert_allclose(plain.coherence(), padded.coherence())
+        assert padded.top_documents(100)["row"].min() == 40
+        torch.testing.assert_close(
+            *(
+                m.loss(next(iter(tt.Corpus.from_documents(rows).loader(100))))
+                for m, rows in [(plain, documents), (padded, [[]] * 40 + documents)]
+            )
+        )
+
+    def test_the_index_plays_no_part(self, kind):
+        table = toy_data.table().sample(frac=1, random_state=0).set_axis(range(100, 520, 7))
+        tables = table, table.reset_index(drop=True)
+        assert_same_fit(*(kind(3).fit(tt.Corpus.from_dataframe(t), iters=20) for t in tables))
+
+
+class TestInputs:
+    @pytest.mark.parametrize(
+        ("corpus", "error", "message"),
+        [
+            ("apple pear", TypeError, "sequence of documents"),
+            (None, TypeError, "sequence of documents"),
+            ({"apple pear"}, TypeError, "sequence of documents"),
+            (toy_data.table(), TypeError, "from_dataframe"),
+            (np.ones((4, 4)), TypeError, "from_counts"),
+            ([[1, 2], [0, 1]], TypeError, "from_counts"),
+            ([["apple"], "pear"], TypeError, "rows 1 "),
+            (["apple", ["pear"]], TypeError, "rows 1 "),
+            ([], ValueError, "no words"),
+            (["the", "of"], ValueError, "stopwords removed"),
+        ],
+    )
+    def test_wrong_documents(self, kind, corpus, error, message):
+        with pytest.raises(error, match=message):
+            kind(3).fit(corpus)
+
+    @pytest.mark.parametrize(
+        "wrong",
+        [
+            *({"num_topics": k} for k in (0, -1, 2.5, "3", True, None, 10**9)),
+            *({"seed": seed} for seed in (-1, 1.5, "1", [], [1, None], 2**64)),
+            *({"device": device} for device in ("cuda:99", "gpu", 3.5, "meta")),
+        ],
+    )
+    def test_wrong_settings_are_named(self, kind, wrong):
+        with pytest.raises((TypeError, ValueError), match=next(iter(wrong))):
+            kind(**{"num_topics": 3, **wrong})
+
+    @pytest.mark.parametrize("wrong", [{"iters": 0}, {"iters": 1.5}, {"progress": "yes"}])
+    def test_wrong_options_are_named(self, kind, toy, wrong):
+        with pytest.raises((TypeError, ValueError), match=next(iter(wrong))):
+            kind(3).fit(toy, **wrong)
+
+    def test_options_are_keyword_only(self, kind, fitted, toy):
+        for call in (kind(3).fit, fitted.transform):
+            with pytest.raises(TypeError, match="positional"):
+                call(toy, list(range(60)))
+
+    @pytest.mark.parametrize(("num_topics", "num_docs"), [(1, 60), (3, 1), (12, 2)])
+    def test_small_sizes_keep_their_shapes(self, kind, toy, num_topics, num_docs):
+        model = kind(num_topics).fit(toy[:num_docs])
+        assert_distributions(model.doc_topic, (num_docs, num_topics))
+        assert_distributions(model.transform(toy[:0]), (0, num_topics))
+        assert len(model.topic_table()) == num_topics
+
+    def test_many_topics_on_few_words(self, kind):
+        corpus = tt.datasets.make_corpus(100, 5, 300, 50)
+        model = kind(200).fit(corpus, iters=30)
+        for shares in (model.doc_topic, model.transform(corpus)):
+            assert_distributions(shares, (100, 200))
+            assert shares.min() > 0
+
+    def test_supplied_tokens_are_untouched(self, kind):
+        words = ["喜欢", "天气", "The", "new york", "cafe\u0301"]
+        assert sorted(kind(1).fit([words]).top_words()[0]) == sorted(words)
+
+
+class TestTransform:
+    def test_is_near_the_fitted_shares(self, fitted, toy):
+        torch.testing.assert_close(fitted.transform(toy), fitted.doc_topic, rtol=0, atol=0.05)
+
+    def test_a_row_depends_on_itself_alone(self, fitted, toy):
+        torch.testing.assert_close(fitted.transform(toy[1])[0], fitted.transform(toy)[1])
+        copies = fitted.transform(toy[[0] * 31])
+        assert (copies == copies[0]).all()
+
+    def test_every_form_gives_the_same_shares(self, fitted, toy):
+        backwards = tt.Corpus.from_counts(toy.counts[:, ::-1], toy.vocabulary[::-1])
+        loud = [f"The {text.upper()}, zebra!" for text in toy_data.texts()]
+        filtered = tt.Corpus.from_texts(loud, max_words=3, lowercase=False)
+        dense = toy.counts.toarray()
+        matrices = dense, torch.tensor(dense), sparse.coo_array(dense)
+        for form in (toy_data.documents(), loud, filtered, backwards, *matrices):
+            assert torch.equal(fitted.transform(form), fitted.transform(toy))
+
+    def test_a_bare_matrix_must_have_the_models_columns(self, fitted):
+        for call in (fitted.transform, fitted):
+            with pytest.raises(ValueError, match="17 columns .* 18 words"):
+                call(torch.ones(2, 17))
+        with pytest.raises(ValueError, match="0.3 at row 0, column 0.*TF-IDF"):
+            fitted.transform(np.full((1, 18), 0.3))
+
+    def test_unknown_words_alone_are_reported(self, fitted):
+        with pytest.warns(UserWarning, match="Rows 1 hold none"):
+            shares = fitted.transform(["apple", "zebra", ""])
+        assert torch.equal(shares[1], shares[2])
+
+    def test_raw_text_after_supplied_tokens_is_reported(self, kind, toy):
+        model = kind(3).fit(toy, iters=20)
+        with pytest.warns(UserWarning, match="supplied tokens"):
+            assert torch.equal(model.transform(toy_data.texts()), model.transform(toy))
+
+
+class TestSeeds:
+    def test_the_seed_alone_fixes_the_result(self, kind, fitted, toy):
+        shares = fitted.transform(toy)
+        torch.manual_seed(5), np.random.seed(5), random.seed(5)
+        again = kind(3, seed=1).fit(toy)
+        assert_same_fit(again, fitted)
+        assert torch.equal(again.transform(toy), shares)
+        list(toy.loader(7, shuffle=True))
+        assert torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(5).get_state())
+        assert np.random.rand() == np.random.RandomState(5).rand()
+        assert_same_fit(again.fit(toy), fitted)
+        assert not torch.equal(kind(3, seed=2).fit(toy).doc_topic, fitted.doc_topic)
+
+    def test_a_batch_holds_the_solo_fits(self, kind, toy):
+        batch = kind(3, seed=[5, 1]).fit(toy)
+        assert_distributions(batch.topic_word, (2, 3, 18))
+        assert_distributions(batch.transform(toy), (2, 60, 3))
+        assert batch.coherence().shape == (2, 3)
+        assert batch.topic_table()["seed"].tolist() == [5, 5, 5, 1, 1, 1]
+        for i, seed in enumerate([5, 1]):
+            replica, solo = batch.replica(i), kind(3, seed=seed).fit(toy)
+            assert replica.top_words() == solo.top_words() == batch.top_words()[i]
+            torch.testing.assert_close(replica.doc_topic, solo.doc_topic, rtol=0, atol=1e-3)
+            if kind.NAME in SAMPLERS:
+                assert_same_fit(replica, solo)
+        assert kind(3, seed=[1]).fit(toy, iters=5).doc_topic.shape == (1, 60, 3)
+
+
+class TestLayer:
+    def test_forward_agrees_with_transform(self, fitted, toy):
+        backwards = tt.Corpus.from_counts(toy.counts[:, ::-1], toy.vocabulary[::-1])
+        dense = torch.tensor(toy.counts.toarray())
+        for batches in (toy.loader(59), backwards.loader(16), [dense, dense[:0]]):
+            shares = torch.cat([fitted(batch) for batch in batches])
+            torch.testing.assert_close(shares, fitted.transform(toy), rtol=0, atol=1e-3)
+
+    def test_gradients_reach_the_counts(self, fitted, toy):
+        counts = torch.tensor(toy.counts[:4].toarray(), dtype=torch.float32, requires_grad=True)
+        fitted(counts)[0, 0].backward()
+        assert counts.grad[0].abs().min() > 0
+        assert not counts.grad[1:].any()
+
+    def test_the_loss_is_a_mean_that_fitting_lowers(self, kind, fitted, toy):
+        counts = next(iter(toy.loader(60))).counts
+        assert fitted.loss(counts).shape == ()
+        torch.testing.assert_close(fitted.loss(counts.repeat(3, 1)), fitted.loss(counts))
+        assert fitted.loss(counts) < kind(3).build(toy).loss(counts)
+
+    def test_state_moves_into_a_built_model(self, kind, fitted, toy):
+        built = kind(3).build(toy[:5])
+        built.load_state_dict(fitted.state_dict())
+        assert torch.equal(built.transform(toy), fitted.transform(toy))
+        assert built.top_words() == fitted.top_words()
+
+    def test_copies_and_casts(self, fitted, toy):
+        batch, pickled = next(iter(toy.loader(9))), pickle.dumps(fitted)
+        assert toy_data.texts()[0].encode() not in pickled
+        assert torch.equal(pickle.loads(pickled)(batch), fitted(batch))
+        doubled = copy.deepcopy(fitted).double()
+        torch.testing.assert_close(doubled(batch), fitted(batch).double(), rtol=0, atol=1e-4)
+        assert doubled.coherence().shape == (3,)
+
+    def test_wrong_batches(self, fitted):
+        with pytest.raises(TypeError, match="dense tensor"):
+            fitted(torch.ones(18))
+        with pytest.raises(ValueError, match="rows 1"):
+            fitted(torch.tensor([[1.0], [torch.nan]]).expand(2, 18))
+
+
+class TestSaving:
+    @pytest.mark.parametrize("seed", [np.int64(1), [1, 2]])
+    def test_a_loaded_model_is_the_same(self, kind, tmp_path, seed):
+        table = toy_data.table().assign(g="a secret level")
+        table["text"] += " Café 天气 running"
+        corpus = tt.Corpus.from_dataframe(table, stem="english", ngrams=2, min_df=3)
+        model = kind(np.int64(3), seed=seed).fit(corpus, iters=30)
+        model.save(tmp_path / "model")
+        loaded = tt.load(tmp_path / "model")
+        assert (type(loaded), loaded.settings) == (kind, model.settings)
+        assert_same_fit(loaded, model)
+        assert {"café", "天气", "天气 run"} <= set(loaded.vocabulary)
+        assert loaded.topic_table().equals(model.topic_table())
+        assert torch.equal(loaded.transform(table["text"]), model.transform(corpus))
+        assert "text" not in loaded.top_documents()
+        with pytest.raises(ValueError, match="corpus=corpus"):
+            loaded.coherence()
+        assert np.array_equal(loaded.coherence(corpus=corpus), model.coherence())
+
+        files = {path.name: path.read_bytes() for path in (tmp_path / "model").iterdir()}
+        assert sorted(files) == ["model.json", "tensors.safetensors"]
+        for private in (toy_data.texts()[0], "a secret level"):
+            assert private.encode() not in b"".join(files.values())
+
+    def test_a_tokenizer_is_passed_again(self, kind, tmp_path):
+        texts = [text.replace(" ", "-x ") for text in toy_data.texts()]
+        corpus = tt.Corpus.from_texts(texts, tokenizer=str.split)
+        model = kind(3).fit(corpus, iters=20)
+        model.save(tmp_path)
+        expected = model.transform(corpus)
+        assert torch.equal(tt.load(tmp_path, tokenizer=str.split).transform(texts), expected)
+        torch.testing.assert_close(tt.load(tmp_path).transform(corpus[:2]), expected[:2])
+        with pytest.raises(ValueError, match="tokenizer="):
+            tt.load(tmp_path).transform(texts)

@@ -1,0 +1,52 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+
+from torchtopic_kernels.block import Block, padded
+
+
+@dataclass
+class Backend:
+    name: str
+    device: str
+
+
+@pytest.fixture(params=["reference", "cpu", "cpu-sparse", "cuda"])
+def sweeper(request, monkeypatch):
+    """Each way that a sweep can run."""
+    from torchtopic_kernels.sweep import cpu
+
+    monkeypatch.setattr(cpu, "SPARSE_FROM", 1 if request.param == "cpu-sparse" else 2**14)
+    return backend_named(request.param.removesuffix("-sparse"))
+
+
+@pytest.fixture(params=["reference", "cpu", "cuda"])
+def backend(request):
+    return backend_named(request.param)
+
+
+def backend_named(name):
+    """Triton runs on the GPU if there is one, else in its interpreter."""
+    if name == "cuda":
+        pytest.importorskip("triton")
+    return Backend(name, "cuda" if name == "cuda" and torch.cuda.is_available() else "cpu")
+
+
+def random_block(lengths, num_words, num_topics, device="cpu", *, extras=False, seeds=2):
+    """A block, its topics (S, N) and W. `extras` adds weights and multiplicities."""
+    rng = np.random.default_rng(0)
+
+    def whole(low, high, shape, kind):
+        return torch.tensor(rng.integers(low, high, shape), dtype=kind, device=device)
+
+    offsets = np.cumsum([0, *lengths])
+    block = Block.of(
+        rng.integers(num_words, size=offsets[-1]).astype(np.int32),
+        offsets,
+        device,
+        weights=whole(1, 40, num_words, torch.int32) if extras else None,
+        multiplicity=whole(0, 4, (seeds, len(lengths)), torch.int32) if extras else None,
+    )
+    return block, whole(0, num_topics, (seeds, offsets[-1]), torch.int16), padded(num_topics)

@@ -1,0 +1,100 @@
+"""One sweep: each draw follows its conditional, and nothing but its keys."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from torchtopic_kernels.block import Block, padded
+from torchtopic_kernels.sweep import sweep
+from torchtopic_kernels.tally import tally
+
+from .conftest import random_block
+
+
+@pytest.fixture
+def wide_tiles(sweeper, monkeypatch):
+    """The interpreter is quick only with many documents in one program."""
+    if sweeper.name == "cuda" and sweeper.device == "cpu":
+        monkeypatch.setattr("torchtopic_kernels.tiles.CELLS", 2**17)
+
+
+def swept(block, topics, width, sizes, backend, *, alpha_rows=1, seeds=(4, 2**62)):
+    """The topics after one frozen sweep."""
+    device, generator = topics.device, torch.Generator().manual_seed(0)
+    counts = torch.zeros(len(topics), 13, width, dtype=torch.int32, device=device)
+    tally(replace(block, multiplicity=None), topics, counts, backend="reference")
+    sizes, table = torch.tensor(sizes, dtype=torch.int32), counts + 0.3
+    alpha = torch.rand(len(topics), alpha_rows, width, generator=generator)
+    alpha *= torch.arange(width) < sizes[:, None, None]
+    own, topics = torch.ones(len(topics), alpha_rows), topics.clone()
+    rest = (tensor.to(device) for tensor in (alpha, own, sizes, torch.tensor(seeds)))
+    sweep(block, topics, table, table.sum(1), *rest, 7, backend=backend)
+    return topics.cpu()
+
+
+@pytest.mark.parametrize("extras", [False, True])
+@pytest.mark.parametrize("num_topics", [1, 3, 33, 300])
+def test_dense_back_ends_draw_what_the_reference_draws(backend, monkeypatch, num_topics, extras):
+    monkeypatch.setattr("torchtopic_kernels.sweep.cpu.SPARSE_FROM", 2**14)
+    lengths = [0, 140, 3, 1, 17] if num_topics > 3 else [5, 0, 1, 9, 2] * 8 + [140]
+    options = {"alpha_rows": len(lengths) if extras else 1}
+    found = []
+    for name, device in [(backend.name, backend.device), ("reference", "cpu")]:
+        block, topics, width = random_block(lengths, 13, num_topics, device, extras=extras)
+        block = replace(block, first_token=2**33)
+        found.append(swept(block, topics, width, [num_topics] * 2, name, **options))
+    assert (found[0] == found[1]).float().mean() > 0.99  # they differ by rounding alone
+    assert found[0].max() < num_topics
+
+
+@pytest.mark.parametrize("own", [0, 1])
+@pytest.mark.parametrize(("num_topics", "old"), [(5, (4, 4, 1)), (70, (33, 2, 69))])
+def test_a_draw_follows_its_conditional(sweeper, wide_tiles, num_topics, old, own):
+    copies, width, rng = 20_000, padded(num_topics), np.random.default_rng(1)
+    weights = np.array([2, 3, 1], np.int32)
+    table, totals, alpha = 0.3 + rng.random((3, width)), 1 + rng.random(width), rng.random(width)
+    alpha[num_topics:] = 0
+    table[[0, 1, 2], old] += weights
+
+    def on_device(array, kind=torch.float32):
+        return torch.tensor(array, dtype=kind, device=sweeper.device)[None]
+
+    block = Block.of(
+        np.tile(np.arange(3, dtype=np.int32), copies),
+        np.arange(copies + 1) * 3,
+        sweeper.device,
+        weights=on_device(weights, torch.int32)[0],
+    )
+    topics = on_device(np.tile(old, copies), torch.int16)
+    sweep(
+        block, topics, on_device(table), on_device(totals), on_device(alpha[None]),
+        on_device([own]), on_device(num_topics, torch.int32), on_device(1, torch.int64), 0,
+        backend=sweeper.name,
+    )  # fmt: skip
+
+    # Token by token, given the draws before it and the old topics after it.
+    new, each = topics.cpu().numpy().reshape(copies, 3), np.eye(width)
+    for token in range(3):
+        others = [
+            (new[:, i] if i < token else [old[i]] * copies, i) for i in range(3) if i != token
+        ]
+        counts = sum(each[chosen] * weights[i] for chosen, i in others)
+        mass = (counts + alpha) * (table[token] - own * weights[token] * each[old[token]]) / totals
+        expected = (mass / mass.sum(1, keepdims=True)).sum(0)[:num_topics]
+        observed = np.bincount(new[:, token], minlength=num_topics)
+        assert stats.chisquare(observed, expected).pvalue > 1e-3
+
+
+def test_seeds_may_differ_in_size_or_sit_out(sweeper):
+    block, topics, width = random_block([6, 30, 2], 13, 3, sweeper.device)
+    found = swept(block, topics, width + 8, [12, 0], sweeper.name)
+    assert 3 <= found[0].max() < 12
+    assert torch.equal(found[1], topics[1].cpu())
+
+
+def test_no_tokens_is_no_work(sweeper):
+    block, topics, width = random_block([0, 0], 13, 3, sweeper.device)
+    assert swept(block, topics, width, [3, 3], sweeper.name).shape == (2, 0)

@@ -1,0 +1,121 @@
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import torchtopic as tt
+from torchtopic import cli
+
+from . import toy as toy_data
+from .processes import environment
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs the command line beside toy.csv, and returns its exit status or message."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.formatwarning", None)
+    toy_data.table().to_csv("toy.csv", index=False)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["torchtopic", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code
+
+    return command
+
+
+def test_fit_writes_what_python_gives(run, tmp_path, capsys):
+    table = toy_data.table()
+    table.loc[1, "text"] = None
+    table.to_csv("toy.csv", index=False)
+    (tmp_path / "stops.txt").write_text("Apple\npear\n")
+    options = "--topics 3 --seed 2 --stopwords stops.txt --min-df 2 --max-df 0.9"
+    assert run(f"fit toy.csv --text text --model lda {options} --out results/first") == 0
+    corpus = tt.Corpus.from_dataframe(table, stopwords=["apple", "pear"], min_df=2, max_df=0.9)
+    model = tt.LDA(3, seed=2).fit(corpus)
+
+    documents = pd.read_csv("results/first/documents.csv")
+    assert list(documents) == ["row", "g", "x", "num_tokens", "topic_0", "topic_1", "topic_2"]
+    assert documents.index[documents["num_tokens"] == 0].tolist() == [1]
+    np.testing.assert_allclose(documents.iloc[:, 4:], model.doc_topic.cpu(), rtol=1e-6)
+    pd.testing.assert_frame_equal(pd.read_csv("results/first/topics.csv"), model.topic_table())
+    assert tt.load("results/first/model").top_words() == model.top_words()
+    assert ", ".join(model.top_words()[0]) in capsys.readouterr().out
+
+
+def test_users_text_stays_text_in_a_spreadsheet(run):
+    toy_data.table().assign(**{"=name": "=1+1", "topic_0": -1}).to_csv("toy.csv", index=False)
+    assert run("fit toy.csv --topics 2 --iters 5 --out out") == 0
+    first = pd.read_csv("out/documents.csv").iloc[0]
+    assert (first["'=name"], first["input_topic_0"]) == ("'=1+1", -1)
+    assert 0 < first["topic_0"] < 1
+
+
+def test_other_work_is_never_overwritten(run, tmp_path):
+    assert run("fit toy.csv --topics 2 --iters 5 --out .") == 0
+    assert run("fit toy.csv --topics 3 --iters 5 --out .") == 0
+    names = sorted(path.name for path in tmp_path.iterdir())
+    assert names == ["documents.csv", "model", "topics.csv", "toy.csv"]
+    assert len(pd.read_csv("topics.csv")) == 3
+
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/topics.csv").write_text("mine")
+    assert "did not write" in run("fit toy.csv --out mine")
+    assert (tmp_path / "mine/topics.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("none.csv", "no file or folder 'none.csv'"),
+        ("toy.csv --text body", "no column 'body'"),
+        ("toy.csv --model hal", "--model must be one of 'lda'"),
+        ("toy.csv --topics 0", "num_topics must be at least 1"),
+        ("toy.csv --min-df 99", "min_df=99 removed 18 words"),
+        ("toy.csv --max-df half", "--max-df must be"),
+        ("toy.csv --device cuda:99", "not available"),
+    ],
+)
+def test_errors_are_messages_and_leave_nothing(run, tmp_path, arguments, message):
+    assert message in run(f"fit {arguments} --out out")
+    assert [path.name for path in tmp_path.iterdir()] == ["toy.csv"]
+
+
+def test_a_failed_write_leaves_nothing(run, tmp_path, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(pd.DataFrame, "to_csv", full)
+    assert "No space" in run("fit toy.csv --iters 5 --out out")
+    assert [path.name for path in tmp_path.iterdir()] == ["toy.csv"]
+
+
+def test_ctrl_c_ends_a_fit_and_leaves_nothing(run, tmp_path):
+    arguments = ["fit", "toy.csv", "--iters", "100000000", "--out", "out", "--progress"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "torchtopic", *arguments],
+        env=environment(),
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell may ignore it
+    )
+    try:
+        next(line for line in process.stderr if "sweeps/s" in line and " 0/" not in line)
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=120)[1]
+    finally:
+        process.kill()
+    assert (process.returncode, "Traceback" in errors) == (130, False)
+    assert [path.name for path in tmp_path.iterdir()] == ["toy.csv"]
+
+
+def test_the_demo_finds_known_themes(run, capsys):
+    assert run("demo") == 0
+    topics = [set(line.replace(",", "").split()) for line in capsys.readouterr().out.splitlines()]
+    for theme in [{"health", "education"}, {"navy", "naval"}, {"treaty", "britain"}]:
+        assert any(theme <= topic for topic in topics), theme
