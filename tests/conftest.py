@@ -16,8 +16,9 @@ def toy():
 
 
 @pytest.fixture
-def threads():
-    """Sets torch's number of threads for one test."""
+def threads(monkeypatch):
+    """Sets the number of threads for one test, and has even small jobs use them."""
+    monkeypatch.setattr("torchtopic_kernels.threads.GRAIN", 1)
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)

@@ -173,3 +173,14 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return nb.void(array, nb.uint64), emit
+
+
+@intrinsic
+def claim(_: Any, counters: Any, index: Any) -> Any:
+    """Add 1 to an int64 counter that threads share, and return what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
+        memory, at = unpack(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", memory.view(1, at).pointer, INDEX(1), "monotonic")
+
+    return nb.int64(counters, nb.int64), emit

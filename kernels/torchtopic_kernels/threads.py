@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+GRAIN = 100_000  # nanoseconds; for less, waking a thread costs more than it saves
+
 _launching = threading.Lock()  # Numba's fallback pool aborts when two threads enter it
 
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -17,17 +19,17 @@ inlined: Decorator = nb.njit(inline="always", error_model="numpy")
 parallel: Decorator = nb.njit(cache=True, nogil=True, parallel=True)
 
 
-def count() -> int:
-    """How many threads `launch` uses."""
-    return min(torch.get_num_threads(), nb.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+def count(work: int) -> int:
+    """How many threads to use for about `work` nanoseconds."""
+    allowed = min(torch.get_num_threads(), nb.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return max(1, min(allowed, work // GRAIN))
 
 
-def launch(loop: Any, tasks: int, *arguments: Any) -> None:
-    """Run `loop(tasks, arguments)`, a `parallel` function that is one prange over its tasks."""
+def launch(loop: Any, threads: int, *arguments: Any) -> None:
+    """Run `loop(threads, arguments)`, a `parallel` function that is one prange over threads."""
     arguments = tuple(a.numpy() if isinstance(a, Tensor) else a for a in arguments)
-    threads = min(count(), tasks)
     if threads <= 1:  # no pool is started, so a forked worker is safe
-        loop.py_func(tasks, arguments)
+        loop.py_func(threads, arguments)
         return
     with _launching:
         wanted, before = torch.get_num_threads(), nb.get_num_threads()
@@ -35,7 +37,7 @@ def launch(loop: Any, tasks: int, *arguments: Any) -> None:
             torch.set_num_threads(wanted)
         nb.set_num_threads(threads)
         try:
-            loop(tasks, arguments)
+            loop(threads, arguments)
         finally:
             nb.set_num_threads(before)
 

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("pretend")
+torch.pretend.get_amp_supported_dtype = lambda: [torch.float16]
 DEVICE = torch.device("pretend", 0)
 aten = torch.ops.aten
 INDEXING = {aten.index.Tensor, aten.index_put_.default}

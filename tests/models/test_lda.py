@@ -160,7 +160,7 @@ def test_fitting_keeps_the_thread_count_and_importing_is_light():
         import sys, torch, torchtopic as tt
         print(sorted({"numba", "pandas", "scipy.sparse", "triton", "typer"} & set(sys.modules)))
         torch.set_num_threads(2)
-        tt.LDA(2, device="cpu").fit([["a", "b"]] * 99, iters=2)
+        tt.LDA(2, device="cpu").fit([["a", "b"] * 999] * 99, iters=2)
         print(torch.get_num_threads())"""
     assert python("-c", code, NUMBA_NUM_THREADS="3").split() == ["[]", "2"]
 

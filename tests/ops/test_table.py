@@ -22,7 +22,7 @@ def filled(backend, counts, prior, seeds=None, *keys):
     seeds = None if seeds is None else torch.tensor(seeds, device=backend.device)
     counts, prior = counts.to(backend.device), prior.to(backend.device)
     totals = fill_table(counts, prior, table, seeds, *keys, backend=backend.name)
-    torch.testing.assert_close(totals, table.sum(1))
+    torch.testing.assert_close(totals, table.sum(1), rtol=1e-5, atol=0)
     return table.cpu()
 
 

@@ -26,7 +26,8 @@ def device_of(device: Any) -> torch.device:
     if not isinstance(device, str | torch.device):
         raise TypeError(f"device must be a name such as 'cuda'; got {checks.describe(device)}.")
     try:
-        return torch.zeros(1, device=device).device
+        (probe := torch.zeros(1, device=device)).cpu()
+        return probe.device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(
             f"device={str(device)!r} is not available ({str(error).splitlines()[0][:120]}). "

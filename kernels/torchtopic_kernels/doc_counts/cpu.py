@@ -9,14 +9,14 @@ from ..block import Block
 
 
 def add_doc_counts(block: Block, topics: Tensor, counts: Tensor) -> None:
-    parts, weights = threads.count(), threads.or_empty(block.weights, 1)
-    threads.launch(_add, parts, parts, block.words, block.offsets, weights, topics, counts)
+    parts, weights = threads.count(topics.numel()), threads.or_empty(block.weights, 1)
+    threads.launch(_add, parts, block.words, block.offsets, weights, topics, counts)
 
 
 @threads.parallel
-def _add(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        _add_part(np.int64(task), *arguments)
+def _add(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        _add_part(np.int64(part), parts, *arguments)
 
 
 @threads.serial

@@ -14,15 +14,15 @@ U64 = np.uint64
 
 def evidence(counts: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
     logs, slopes = torch.empty(2, *counts.shape[:2], dtype=torch.float64)
-    parts = threads.count()
-    threads.launch(_evidence, parts, parts, counts, prior.contiguous(), logs, slopes)
+    parts = threads.count(counts.numel())
+    threads.launch(_evidence, parts, counts, prior.contiguous(), logs, slopes)
     return logs, slopes
 
 
 @threads.parallel
-def _evidence(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        _evidence_part(np.int64(task), *arguments)
+def _evidence(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        _evidence_part(np.int64(part), parts, *arguments)
 
 
 @threads.serial

@@ -18,15 +18,15 @@ def fold_in(
     offsets: Tensor, words: Tensor, amounts: Tensor, table: Tensor, alpha: Tensor
 ) -> Tensor:
     counts = table.new_zeros(len(table), len(offsets) - 1, table.shape[2])
-    parts = threads.count()
-    threads.launch(_fold_in, parts, parts, offsets, words, amounts, table, alpha, counts)
+    parts = threads.count(len(words) * alpha.numel() * STEPS // 4)
+    threads.launch(_fold_in, parts, offsets, words, amounts, table, alpha, counts)
     return counts
 
 
 @threads.parallel
-def _fold_in(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        _fold_in_part(np.int64(task), *arguments)
+def _fold_in(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        _fold_in_part(np.int64(part), parts, *arguments)
 
 
 def _step(

@@ -28,7 +28,8 @@ def split_words(texts: Sequence[str]) -> Words:
             for code in np.unique(rare[_roles[rare] == 0]):
                 _roles[code] = role(chr(code))
         found, spans = _scan(codes, sizes[start:stop], _roles, lengths[start:stop])
-        numbers = [known.setdefault(joined[a:b], len(known)) for a, b in spans.tolist()]
+        ends = zip(*spans.T.tolist(), strict=True)
+        numbers = [known.setdefault(joined[a:b], len(known)) for a, b in ends]
         ids.append(np.array(numbers, np.int32).take(found))
     return Words(list(known), np.concatenate(ids), lengths)
 

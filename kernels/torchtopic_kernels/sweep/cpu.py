@@ -42,22 +42,23 @@ def sweep(
         seeds.numpy(),
         stream,
     )
-    parts = threads.count()
+    parts = threads.count(topics.numel() * 8)
     if len(chosen := np.flatnonzero(~sparse & (sizes > 0))):
-        threads.launch(_dense, parts, parts, chosen, *state)
+        bounds = cpu_dense.regions_of(block.offsets.numpy(), block.order.numpy(), parts)
+        threads.launch(_dense, parts, bounds, np.zeros((parts, 8), np.int64), chosen, *state)
     for seed in np.flatnonzero(sparse):
         weight = (alpha[seed, 0] / totals[seed]).numpy()
         prior = cpu_sparse.prior_sums(table[seed].numpy(), weight, sizes[seed])
-        threads.launch(_sparse, parts, parts, int(seed), prior, *state)
+        threads.launch(_sparse, parts, int(seed), prior, *state)
 
 
 @threads.parallel
-def _dense(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        cpu_dense.sweep_part(np.int64(task), *arguments)
+def _dense(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        cpu_dense.sweep_part(np.int64(part), parts, *arguments)
 
 
 @threads.parallel
-def _sparse(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        cpu_sparse.sweep_part(np.int64(task), *arguments)
+def _sparse(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        cpu_sparse.sweep_part(np.int64(part), parts, *arguments)

@@ -13,7 +13,7 @@ import numpy as np
 from numba.core import cgutils
 
 from ..block import CHUNK
-from ..lanes import INDEX, LANES, Memory, Value, Variable, aligned, intrinsic, transpose, unpack
+from ..lanes import INDEX, LANES, Memory, Value, Variable, aligned, claim, intrinsic, transpose, unpack
 from ..random.cpu import bits, stream_key, uniform
 from ..threads import serial
 
@@ -24,6 +24,7 @@ U64: Any = np.uint64  # unsigned indices spare Numba's test for negative ones
 def _step(
     counts: Memory, base: Memory, scale: Memory, table: Memory, sums: Memory, rows: Memory,
     topics: Memory, weights: Memory, uniforms: Memory, own: Memory, t: Value, chunks: Value,
+    highest: Value,
 ) -> None:  # fmt: skip
     """Draw token t of every lane into topics[t + 1]; topics[t] is the draw not yet counted."""
     builder = t.builder
@@ -61,99 +62,112 @@ def _step(
     rest = target - kept[0].value
     for partial in kept[1:]:
         new.value = (partial.value < rest).pick(new.value + 1, new.value)
-    topics[t + 1] = new.value
+    highest = highest.splat()  # rounding may land on the padding
+    topics[t + 1] = (highest < new.value).pick(highest, new.value)
 
 
 @intrinsic
 def step(
     _: Any, counts: Any, base: Any, scale: Any, table: Any, sums: Any, rows: Any,
-    topics: Any, weights: Any, uniforms: Any, own: Any, t: Any, chunks: Any,
+    topics: Any, weights: Any, uniforms: Any, own: Any, t: Any, chunks: Any, highest: Any,
 ) -> Any:  # fmt: skip
     def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
         _step(*unpack(context, builder, signature, arguments))
         return context.get_dummy_value()
 
     arrays = counts, base, scale, table, sums, rows, topics, weights, uniforms, own
-    return nb.void(*arrays, nb.int64, nb.int64), emit
+    return nb.void(*arrays, nb.int64, nb.int64, nb.int32), emit
 
 
 @serial
-def _groups_of_part(offsets: np.ndarray, order: np.ndarray, part: int, parts: int) -> Any:
-    """The range of `order` that gives this part its share of the steps."""
+def regions_of(offsets: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:
+    """Cut the groups of LANES documents into `parts` regions of like cost: int64 (parts + 1,)."""
     groups = -(-len(order) // LANES)
-    before = np.zeros(groups + 1, np.int64)
+    before, bounds = np.zeros(groups + 1, np.int64), np.zeros(parts + 1, np.int64)
     for group in range(groups):
         doc = order[group * LANES]
         before[group + 1] = before[group] + offsets[doc + 1] - offsets[doc] + 2
-    start = stop = 0
     for group in range(groups):
-        owner = (before[group] + before[group + 1]) * parts // (2 * before[groups])
-        start += owner < part
-        stop += owner <= part
-    return start * LANES, stop * LANES
+        bounds[before[group] * parts // before[groups] + 1] = group + 1
+    for part in range(parts):
+        bounds[part + 1] = max(bounds[part], bounds[part + 1])
+    return bounds
 
 
 @serial
-def sweep_part(part: int, parts: int, chosen: np.ndarray, *state: Any) -> None:
-    """Sweep one thread's documents, for each of the `chosen` seeds."""
+def sweep_part(
+    part: int, parts: int, bounds: np.ndarray, claimed: np.ndarray, chosen: np.ndarray, *state: Any
+) -> None:
+    """Sweep one region for the `chosen` seeds, then help with what is left of the others.
+
+    Cores differ in speed, but a thread that keeps to its region keeps its cache. `claimed`
+    (parts, 8) counts the groups taken from each region, a cache line apart.
+    """
     words, offsets, order, first_token, weights = state[:5]
-    all_topics, tables, scales, alphas, owns, sizes, seeds, stream = state[5:]
+    topics, tables, scales, alphas, owns, sizes, seeds, stream = state[5:]
     width, lanes, weighted = tables.shape[2], U64(LANES), len(weights) > 0
     counts, base, sums = aligned(width * LANES), aligned(width * LANES), aligned(width * LANES)
+    tallies = aligned(width * LANES).view(np.int32)  # repeated float adds would wait on each other
     own, uniforms = aligned(LANES), aligned(TILE * LANES)
     tile_topics = aligned((TILE + 1) * LANES).view(np.int32)
     tile_weights = aligned((TILE + 1) * LANES)
     for i in range(len(tile_weights)):
         tile_weights[i] = 1
-    rows, places = np.zeros(TILE * LANES, U64), np.zeros(TILE * LANES, U64)
-    starts, stops = np.zeros(LANES, U64), np.zeros(LANES, U64)
-    begin, end = _groups_of_part(offsets, order, part, parts)
+    rows, starts, stops = np.zeros(TILE * LANES, U64), np.zeros(LANES, U64), np.zeros(LANES, U64)
+    all_lanes = U64(min(parts, 1) * LANES)  # LLVM unrolls a constant loop into scalars
+    region, finished, seed = part, 0, -1
+    table, scale = tables[0], scales[0]
 
-    for seed in chosen:
-        topics, table, scale, alpha = all_topics[seed], tables[seed], scales[seed], alphas[seed]
-        key, chunks = stream_key(seeds[seed], stream), -(-sizes[seed] // CHUNK)
-        for group in range(begin, end, LANES):
-            for cell in range(U64(chunks * CHUNK * LANES)):
-                counts[cell] = 0
-            longest = 0
+    while finished < parts:
+        job, groups = claim(claimed, region * 8), bounds[region + 1] - bounds[region]
+        if job >= groups * len(chosen):
+            region, finished = (region + 1) % parts, finished + 1
+            continue
+        group, fresh = bounds[region] + job % groups, seed != chosen[job // groups]
+        if fresh:
+            seed = chosen[job // groups]
+            table, scale = tables[seed], scales[seed]
+        key, chunks, longest = stream_key(seeds[seed], stream), -(-sizes[seed] // CHUNK), 0
+        for lane in range(lanes):
+            slot = group * LANES + np.int64(lane)
+            doc = order[min(slot, len(order) - 1)]
+            length = offsets[doc + 1] - offsets[doc] if slot < len(order) else 0
+            starts[lane], stops[lane] = offsets[doc], offsets[doc] + length
+            longest = max(longest, length)
+            tile_topics[lane], own[lane] = -1, owns[seed, min(doc, owns.shape[1] - 1)]
+            if fresh or alphas.shape[1] > 1:
+                row = min(doc, alphas.shape[1] - 1)
+                for k in range(U64(width)):
+                    base[k * lanes + lane] = alphas[seed, row, k] * scale[k]
+            for i in range(starts[lane], stops[lane]):
+                tallies[topics[seed, i] * lanes + lane] += weights[words[i]] if weighted else 1
+        for cell in range(U64(chunks * CHUNK * LANES)):
+            counts[cell], tallies[cell] = tallies[cell], 0
+
+        # A lane whose document has ended goes on with stale rows; its draws are dropped.
+        for done in range(0, longest, TILE):
+            steps = min(TILE, longest - done)
             for lane in range(lanes):
-                real = group + np.int64(lane) < len(order)
-                doc = order[group + np.int64(lane)] if real else 0
-                length = offsets[doc + 1] - offsets[doc] if real else 0
-                starts[lane], stops[lane] = offsets[doc], offsets[doc] + length
-                longest = max(longest, length)
-                tile_topics[lane], own[lane] = -1, owns[seed, min(doc, owns.shape[1] - 1)]
-                if len(alpha) > 1 or group == begin:
-                    for k in range(U64(width)):
-                        base[k * lanes + lane] = alpha[min(doc, len(alpha) - 1), k] * scale[k]
-                for i in range(starts[lane], stops[lane]):
-                    weight = np.float32(weights[words[i]]) if weighted else np.float32(1)
-                    counts[topics[i] * lanes + lane] += weight
-
-            # A lane whose document has ended goes on with stale rows; its draws are dropped.
-            for done in range(0, longest, TILE):
-                steps = min(TILE, longest - done)
-                for lane in range(lanes):
-                    cell = lane
-                    for i in range(starts[lane], min(stops[lane], starts[lane] + U64(steps))):
-                        rows[cell], places[cell] = words[i] * U64(width), i
-                        cell += lanes
-                        tile_topics[cell] = topics[i]
-                        if weighted:
-                            tile_weights[cell] = weights[words[i]]
-                for cell in range(U64(steps * LANES)):
-                    uniforms[cell] = uniform(bits(key, U64(first_token) + places[cell]), 41)
-                for t in range(steps):
-                    step(
-                        counts, base, scale, table, sums, rows,
-                        tile_topics, tile_weights, uniforms, own, t, chunks,
-                    )  # fmt: skip
-                last_topic = sizes[seed] - 1
-                for lane in range(lanes):
-                    cell, stop = lane, min(stops[lane], starts[lane] + U64(steps))
-                    for i in range(starts[lane], stop):
-                        cell += lanes
-                        topics[i] = min(tile_topics[cell], last_topic)  # if rounded onto padding
-                    starts[lane] = stop
-                    tile_topics[lane] = min(tile_topics[cell], last_topic)
-                    tile_weights[lane] = tile_weights[cell]
+                cell = lane
+                for i in range(starts[lane], min(stops[lane], starts[lane] + U64(steps))):
+                    rows[cell] = words[i] * U64(width)
+                    cell += lanes
+                    tile_topics[cell] = topics[seed, i]
+                    if weighted:
+                        tile_weights[cell] = weights[words[i]]
+            for t in range(U64(steps)):
+                for lane in range(all_lanes):
+                    place = U64(first_token) + starts[lane] + t
+                    uniforms[t * lanes + lane] = uniform(bits(key, place), 41)
+            for t in range(steps):
+                step(
+                    counts, base, scale, table, sums, rows,
+                    tile_topics, tile_weights, uniforms, own, t, chunks, sizes[seed] - 1,
+                )  # fmt: skip
+            for lane in range(lanes):
+                cell, stop = lane, min(stops[lane], starts[lane] + U64(steps))
+                for i in range(starts[lane], stop):
+                    cell += lanes
+                    topics[seed, i] = tile_topics[cell]
+                starts[lane] = stop
+                tile_topics[lane], tile_weights[lane] = tile_topics[cell], tile_weights[cell]

@@ -14,21 +14,23 @@ from ..lanes import prefetch
 from ..random.cpu import bits, stream_key, uniform
 
 SPAN = 32  # topics from one running sum to the next
-U64, F32 = np.uint64, np.float32
+U64: Any = np.uint64
+F32 = np.float32
 any_order: threads.Decorator = nb.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
 
 def prior_sums(table: np.ndarray, weight: np.ndarray, num_topics: int) -> np.ndarray:
     """Running sums of table (V, W) * weight (W,), one for every SPAN topics."""
     sums = np.empty((len(table), -(-num_topics // SPAN)), F32)
-    threads.launch(_prior_sums, threads.count(), threads.count(), table, weight, num_topics, sums)
+    parts = threads.count(table.size // 4)
+    threads.launch(_prior_sums, parts, table, weight, num_topics, sums)
     return sums
 
 
 @threads.parallel
-def _prior_sums(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        _prior_sums_part(np.int64(task), *arguments)
+def _prior_sums(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        _prior_sums_part(np.int64(part), parts, *arguments)
 
 
 @any_order

@@ -19,17 +19,18 @@ def fill_table(
 ) -> Tensor:
     sums = np.empty((len(table), -(-table.shape[1] // ROWS), table.shape[2]), np.float32)
     prior = prior.expand(-1, -1, table.shape[2]) if prior.shape[1] == 1 else prior
-    parts, keys = threads.count(), threads.or_empty(seeds, 1, np.int64)
+    parts = threads.count(table.numel() // 2 if seeds is None else table.numel() * 4)
+    keys = threads.or_empty(seeds, 1, np.int64)
     threads.launch(
-        _fill, parts, parts, counts, prior.contiguous(), table, keys, stream, first_row, sums
+        _fill, parts, counts, prior.contiguous(), table, keys, stream, first_row, sums
     )
     return torch.from_numpy(sums.sum(1, dtype=np.float64).astype(np.float32))
 
 
 @threads.parallel
-def _fill(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        _fill_part(np.int64(task), *arguments)
+def _fill(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        _fill_part(np.int64(part), parts, *arguments)
 
 
 @threads.serial

@@ -28,6 +28,14 @@ def fill_table(
 
 
 @triton.jit
+def _sin(x: tl.tensor) -> tl.tensor:
+    """For |x| <= pi / 2. tl.sin reduces any angle, and that path needs a stack."""
+    q = x * x
+    tail = -1 / 5040 + q * (1 / 362880 - q * (1 / 39916800))
+    return x * (1 + q * (-1 / 6 + q * (1 / 120 + q * tail)))
+
+
+@triton.jit
 def _gamma(shape: tl.tensor, key: tl.tensor, cells: tl.tensor, pending: tl.tensor) -> tl.tensor:
     small = shape < 1
     d = tl.where(small, shape + 1, shape) - 1 / 3
@@ -36,7 +44,7 @@ def _gamma(shape: tl.tensor, key: tl.tensor, cells: tl.tensor, pending: tl.tenso
         counter = (cells * _ATTEMPTS + attempt) * 2
         first, second = bits(key, counter), bits(key, counter + 1)
         angle = 3.141592653589793 * (uniform(first, 9) - 0.5)
-        t = tl.sqrt(tl.maximum(-2 / 9 * tl.log(uniform(first, 41)), 0.0) / d) * tl.sin(angle)
+        t = tl.sqrt(tl.maximum(-2 / 9 * tl.log(uniform(first, 41)), 0.0) / d) * _sin(angle)
         root = tl.maximum(1 + t, _FLOOR)
         direct = tl.log(root) - t * (1 - t * (1 / 2 - t / 3))
         series = -(t * t) * (t * t) * (1 / 4 - t * (1 / 5 - t * (1 / 6 - t / 7)))

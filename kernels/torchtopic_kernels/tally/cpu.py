@@ -18,13 +18,14 @@ def tally(block: Block, topics: Tensor, counts: Tensor) -> None:
 
     Each further part needs a copy of the counts, which pays only where tokens far outnumber cells.
     """
-    available = max(1, threads.count() // len(counts))
+    workers = threads.count(topics.numel())
+    available = max(1, workers // len(counts))
     parts = max(1, min(available, len(block.words) // (4 * counts[0].numel())))
     ranges = min(available // parts, MOST_RANGES)
     copies = torch.zeros(parts - 1, *counts.shape, dtype=counts.dtype)
     threads.launch(
         _tally,
-        len(counts) * parts * ranges,
+        workers,
         ranges,
         block.words.numpy().view(np.uint32),
         block.offsets,
@@ -39,13 +40,20 @@ def tally(block: Block, topics: Tensor, counts: Tensor) -> None:
 
 
 @threads.parallel
-def _tally(tasks: int, arguments: tuple[Any, ...]) -> None:
-    for task in nb.prange(tasks):
-        _tally_part(np.int64(task), *arguments)
+def _tally(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        _tally_part(np.int64(part), parts, *arguments)
 
 
 @threads.serial
-def _tally_part(
+def _tally_part(worker: int, workers: int, ranges: int, *arrays: Any) -> None:
+    counts, copies = arrays[-2:]
+    for task in range(worker, len(counts) * (len(copies) + 1) * ranges, workers):
+        _tally_task(task, ranges, *arrays)
+
+
+@threads.serial
+def _tally_task(
     task: int, ranges: int, words: np.ndarray, offsets: np.ndarray, weights: np.ndarray,
     multiplicity: np.ndarray, topics: np.ndarray, counts: np.ndarray, copies: np.ndarray,
 ) -> None:  # fmt: skip
