@@ -117,5 +117,10 @@ def test_ctrl_c_ends_a_fit_and_leaves_nothing(run, tmp_path):
 def test_the_demo_finds_known_themes(run, capsys):
     assert run("demo") == 0
     topics = [set(line.replace(",", "").split()) for line in capsys.readouterr().out.splitlines()]
-    for theme in [{"health", "education"}, {"navy", "naval"}, {"treaty", "britain"}]:
+    for theme in [
+        {"health", "care"},
+        {"navy", "naval"},
+        {"indian", "lands"},
+        {"fiscal", "treasury"},
+    ]:
         assert any(theme <= topic for topic in topics), theme

@@ -47,7 +47,7 @@ def launch_everything():
         counts = torch.zeros(seeds, 5, width, dtype=torch.int64 if extras else torch.int32)
         table, keys = counts.float(), torch.arange(seeds)
         tally(block, topics, counts, backend="cuda")
-        add_histogram(block, topics, counts.long(), backend="cuda")
+        add_histogram(block, topics, counts.mT.long(), backend="cuda")
         prior = table if extras else torch.ones(seeds, 1, 1)
         fill_table(counts, prior, table, backend="cuda")
         totals = fill_table(counts, prior, table, keys, 1, backend="cuda")

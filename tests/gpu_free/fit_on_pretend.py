@@ -28,9 +28,9 @@ def check(name, mode):
 
     Gibbs.step = counted
     corpus = toy.corpus()
-    model = MODELS[name](3, seed=[1, 2], device=DEVICE).fit(corpus, iters=40)
-    assert len(reads) == 40
-    assert sum(reads) == 1, reads  # the one test of convergence
+    model = MODELS[name](3, seed=[1, 2], device=DEVICE).fit(corpus, iters=100)
+    assert len(reads) == 100
+    assert sum(map(bool, reads)) == 2, reads  # the pilot's end and the one test of convergence
 
     batch = next(iter(corpus.loader(7)))
     shares = model.transform(corpus)

@@ -52,7 +52,7 @@ class Pretending(TorchDispatchMode):
             # CUDA lets CPU scalars in, and CPU indices into a device tensor.
             operands = [args[0], *args[2:3]] if op in INDEXING else tensors
             if any(
-                not isinstance(t, Far) and (t.ndim or t is args[0] and op in INDEXING)
+                not isinstance(t, Far) and (t.ndim or (t is args[0] and op in INDEXING))
                 for t in operands
             ):
                 raise RuntimeError(f"{op} mixes CPU and device tensors")

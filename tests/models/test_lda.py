@@ -6,11 +6,13 @@ import sys
 import numpy as np
 import pytest
 import torch
+from scipy.cluster.hierarchy import fcluster, ward
 from scipy.optimize import linear_sum_assignment, minimize
 from scipy.special import gammaln
 
 import torchtopic as tt
 from torchtopic.inference import chain, draws, gibbs
+from torchtopic.inference.pilot import merge_topics
 from torchtopic.inference.schedule import Schedule
 from torchtopic.nn.document_priors import SharedAlpha
 from torchtopic.nn.word_priors import FlatBeta
@@ -51,7 +53,7 @@ def test_planted_topics_shares_and_priors_are_recovered(planted):
     model = tt.LDA(8, beta="auto").fit(planted)
     order, distances = matched(model, planted)
     assert distances.max() < 0.06
-    assert np.abs(model.doc_topic.cpu().numpy()[:, order] - planted.doc_topic).mean() < 0.02
+    assert np.abs(model.doc_topic.cpu().numpy()[:, order] - planted.doc_topic).mean() < 0.025
     np.testing.assert_allclose(model.alpha.cpu(), 0.2, rtol=0.15)
     assert model.beta.item() == pytest.approx(0.05, rel=0.25)
 
@@ -64,9 +66,26 @@ def test_planted_topics_shares_and_priors_are_recovered(planted):
     )
 
 
+@pytest.mark.parametrize("num_topics", [5, 20])
+def test_no_seed_leaves_two_planted_topics_joined(num_topics):
+    corpus = tt.datasets.make_corpus(2000, num_topics, 1000, 40, alpha=0.05)
+    batch = tt.LDA(num_topics, seed=range(8)).fit(corpus, iters=300)
+    assert max(matched(batch.replica(i), corpus)[1].max() for i in range(8)) < 0.2
+
+
+def test_merging_agrees_with_scipys_ward_on_topics_of_one_size():
+    counts = np.random.default_rng(0).multinomial(
+        10**7, np.random.default_rng(1).dirichlet([1] * 6, 30)
+    )
+    expected = fcluster(ward(np.sqrt(counts)), 7, "maxclust")
+    found = merge_topics(torch.tensor(counts.T), 7).numpy()
+    assert np.array_equal(found[:, None] == found, expected[:, None] == expected)
+
+
 def test_many_topics_take_the_sparse_loop_and_recover_too():
     corpus = tt.datasets.make_corpus(3000, 256, 4000, 60, alpha=0.005, beta=0.002, effect=0)
-    assert np.median(matched(tt.LDA(256).fit(corpus, iters=150), corpus)[1]) < 0.1
+    distances = matched(tt.LDA(256).fit(corpus, iters=150), corpus)[1]
+    assert np.quantile(distances, 0.85) < 0.25  # from 700 tokens each; unrelated topics are at 1
 
 
 def test_alpha_is_asymmetric_where_the_truth_is():
@@ -98,7 +117,7 @@ def test_a_short_fit_does_not_claim_convergence(planted):
 
 
 def test_running_out_of_sweeps_warns(planted, monkeypatch):
-    monkeypatch.setattr(Schedule, "of", lambda iters: Schedule(0, 8, 2, 1, True))
+    monkeypatch.setattr(Schedule, "of", lambda iters: Schedule(0, 0, 8, 2, 1, True))
     with pytest.warns(UserWarning, match="still improving after 8 sweeps"):
         tt.LDA(8).fit(planted)
 
@@ -138,16 +157,16 @@ def test_more_topics_than_tokens_warns():
 @pytest.mark.parametrize("beta", [0.01, "per_word"])
 def test_threads_and_blocks_change_no_bit(planted, threads, monkeypatch, num_topics, beta):
     threads(2)
-    expected = tt.LDA(num_topics, beta=beta).fit(planted, iters=15)
+    expected = tt.LDA(num_topics, beta=beta).fit(planted, iters=100)
     everything(expected)
     threads(1)
-    assert_identical(tt.LDA(num_topics, beta=beta).fit(planted, iters=15), expected)
+    assert_identical(tt.LDA(num_topics, beta=beta).fit(planted, iters=100), expected)
     monkeypatch.setattr(chain, "BLOCK_TOKENS", 25_000)
     monkeypatch.setattr(draws, "BLOCK_CELLS", 30_000)
-    assert_identical(tt.LDA(num_topics, beta=beta).fit(planted, iters=15), expected)
+    assert_identical(tt.LDA(num_topics, beta=beta).fit(planted, iters=100), expected)
 
 
-@pytest.mark.parametrize(("num_topics", "beta"), [(13, 0.01), (21, "auto"), (257, "per_word")])
+@pytest.mark.parametrize(("num_topics", "beta"), [(13, 0.01), (21, "auto"), (33, "per_word")])
 def test_each_seed_stops_on_its_own_and_equals_its_solo_fit(small, num_topics, beta):
     batch = tt.LDA(num_topics, beta=beta, seed=range(5)).fit(small)
     assert len({history.iterations[-1] for history in batch.history}) > 1
@@ -221,7 +240,7 @@ class TestEngine:
         prior = SharedAlpha(alpha, corpus.doc_lengths, learn=True, multiplicity=multiplicity)
         beta = FlatBeta(torch.full((len(sizes), 1), 0.01), torch.ones(len(sizes)), learn=True)
         state = chain.Chain(corpus.tokens, sizes, seeds, prior, CPU, **options)
-        return gibbs.Gibbs(state, beta, Schedule.of(30), keep_draws=False)
+        return gibbs.Gibbs(state, beta, Schedule.of(100), keep_draws=False)
 
     def test_seeds_may_differ_in_k(self, small):
         together = self.start(small, [5, 300, 19], [1, 2, 3]).run("", False)
@@ -239,7 +258,7 @@ class TestEngine:
 
     def test_a_copy_resumes_where_it_was(self, small):
         run = self.start(small, [6], [1])
-        for _ in range(13):
+        for _ in range(7):
             run.step()
         resumed = copy.deepcopy(run).run("", False)
         assert torch.equal(

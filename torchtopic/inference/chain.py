@@ -1,5 +1,6 @@
 """The state of S Gibbs chains over blocks of documents, and one sweep of it."""
 
+import copy
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -79,13 +80,8 @@ class Chain:
             )
             for rows in runs(tokens.offsets, BLOCK_TOKENS)
         ]
-        self.document_prior, self.device = document_prior.to(device), device
-        self.num_docs, self.width = len(tokens), padded(max(num_topics))
+        self.device, self.num_docs, self.num_words = device, len(tokens), len(tokens.vocabulary)
         self.seeds = torch.tensor(seeds, dtype=torch.int64).to(device)
-        self.num_topics = torch.tensor(num_topics, dtype=torch.int32).to(device)
-        shape = len(seeds), len(tokens.vocabulary), self.width
-        self.counts = torch.zeros(shape, dtype=count_type(self.most_count), device=device)
-        self.table = torch.ones(shape, device=device)
         self.topics = [
             torch.zeros(len(seeds), len(block.words), dtype=torch.int16, device=device)
             for block in self.blocks
@@ -95,10 +91,21 @@ class Chain:
             self._none_held + 1 if block.multiplicity is None else (block.multiplicity > 0).float()
             for block in self.blocks
         ]
-        self._start()
+        self._start(num_topics, document_prior)
 
-    def _start(self) -> None:
-        """Uniform topics: a sweep over a table of ones, under an alpha that drowns the counts."""
+    def restarted(self, num_topics: Sequence[int], document_prior: DocumentPrior) -> "Chain":
+        """A chain of other sizes that shares this one's `topics`; `recount` this one after it."""
+        other = copy.copy(self)
+        other._start(num_topics, document_prior)
+        return other
+
+    def _start(self, num_topics: Sequence[int], document_prior: DocumentPrior) -> None:
+        self.sizes, self.width = list(num_topics), padded(max(num_topics))
+        self.num_topics = torch.tensor(num_topics, dtype=torch.int32).to(self.device)
+        self.document_prior = document_prior.to(self.device)
+        self.table = torch.ones(len(self.sizes), self.num_words, self.width, device=self.device)
+        self.counts = torch.zeros_like(self.table, dtype=count_type(self.most_count))
+        # Uniform topics: a sweep over a table of ones, under an alpha that drowns the counts.
         real = torch.arange(self.width, device=self.device) < self.num_topics[:, None]
         alpha, totals = real[:, None].float() * 2.0**60, torch.ones_like(real, dtype=torch.float32)
         for block, topics in zip(self.blocks, self.topics, strict=True):
@@ -106,20 +113,20 @@ class Chain:
                 block, topics, self.table, totals, alpha, self._none_held,
                 self.num_topics, self.seeds, Stream.START.at(0),
             )  # fmt: skip
-        self._recount()
+        self.recount()
 
     def burn_in(self, prior: WordPrior, step: int, heat: float, active: Tensor) -> None:
         """Sweep the `active` seeds on frozen counts less the token's own: quick, but not exact."""
         totals = prior.frozen(self.counts, self.table, heat)
         self._sweep(totals, self._all_held, self.num_topics * active, Stream.BURN_IN.at(step))
-        self._recount()
+        self.recount()
 
     def exact(self, prior: WordPrior, step: int) -> None:
         """Draw the topics, then sweep: the partially collapsed chain, whose target is exact."""
         self.given_table(
             prior.drawn(self.counts, self.table, self.seeds, Stream.TOPICS.at(step)), step
         )
-        self._recount()
+        self.recount()
 
     def given_table(self, totals: Tensor, step: int) -> None:
         """Sweep with `table` / `totals` (S, W) held fixed as the topics."""
@@ -139,7 +146,7 @@ class Chain:
             alpha = self.document_prior.alpha(block)
             sweep(block, topics, self.table, totals, alpha, own, num_topics, self.seeds, stream)
 
-    def _recount(self) -> None:
+    def recount(self) -> None:
         """The one place in a sweep where blocks meet."""
         self.counts.zero_()
         for block, topics in zip(self.blocks, self.topics, strict=True):

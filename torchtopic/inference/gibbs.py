@@ -14,6 +14,7 @@ from ..nn.word_priors import WordPrior
 from .chain import Chain, count_type
 from .draws import keep, kept_bytes, room_for_draws
 from .history import History
+from .pilot import Pilot, with_spares
 from .progress import progress_bar
 from .schedule import Schedule
 
@@ -22,7 +23,8 @@ def check_memory(
     tokens: Tokens, num_topics: int, num_seeds: int, draws: int, device: torch.device
 ) -> None:
     """Refuse a fit whose tables, shares and assignments cannot all be held."""
-    cells = padded(num_topics) * (28 * len(tokens.vocabulary) + 12 * len(tokens))
+    by_word = 16 * (padded(num_topics) + with_spares(num_topics))
+    cells = by_word * len(tokens.vocabulary) + 12 * padded(num_topics) * len(tokens)
     assignments = 2 * len(tokens.words) + kept_bytes(len(tokens.words), num_topics, draws)
     checks.memory(
         "This fit",
@@ -49,6 +51,7 @@ class Gibbs:
     ) -> None:
         self.chain, self.prior, self.schedule = chain, prior.to(chain.device), schedule
         seeds = len(chain.seeds)
+        self.pilot = Pilot(chain) if schedule.pilot else None
         self.burned = self.sampled = self.draws = 0
         self.burned_by = np.zeros(seeds, np.int64)  # 0 while a seed is still burning in
         self.converged = np.zeros(seeds, bool)
@@ -86,8 +89,15 @@ class Gibbs:
         return self
 
     def step(self) -> None:
-        """One sweep. It reads nothing from the device, unless convergence is due to be tested."""
+        """One sweep. It reads from the device only to end the pilot or to test convergence."""
         chain, schedule = self.chain, self.schedule
+        if self.pilot is not None:
+            self.pilot.step(self.burned, self.active)
+            self.burned += 1
+            if self.burned == schedule.pilot:
+                self.pilot.hand_over()
+                self.pilot = None
+            return
         if self.burning:
             chain.burn_in(self.prior, self.burned, schedule.heat(self.burned), self.active)
             self.burned += 1

@@ -14,11 +14,13 @@ TOLERANCE = 4e-5  # gain in log-likelihood, per token and sweep, below which a c
 
 @dataclass(frozen=True)
 class Schedule:
-    """A burn-in whose first sweeps cool the word prior, then exact sweeps that are averaged.
+    """A burn-in, then exact sweeps that are averaged.
 
+    The burn-in has spare topics until sweep `pilot`, and a flatter word prior until `cooling`.
     The priors learn, and the objective is recorded, `every` so many sweeps and after the last.
     """
 
+    pilot: int
     cooling: int
     burn_in: int  # the most, if it `stops_early`
     exact: int
@@ -29,17 +31,18 @@ class Schedule:
     def of(cls, iters: int | None) -> "Schedule":
         """`iters` sweeps in all, each phase in proportion; or, for None, until convergence."""
         if iters is None:
-            return cls(cooling=200, burn_in=3000, exact=100, every=10, stops_early=True)
+            return cls(pilot=50, cooling=200, burn_in=3000, exact=100, every=10, stops_early=True)
         iters = checks.whole_number("iters", iters, 1, MAX_ITERS)
         exact = max(1, iters // 5)
-        return cls(iters // 2, iters - exact, exact, min(max(iters // 20, 1), 10), False)
+        pilot = iters // 10 if iters >= 100 else 0  # in under ten sweeps no topic takes shape
+        return cls(pilot, iters // 2, iters - exact, exact, min(max(iters // 20, 1), 10), False)
 
     @property
     def draws(self) -> int:
         return min(DRAWS, self.exact)
 
     def heat(self, done: int) -> float:
-        return 1 - done / self.cooling if done < self.cooling else 0.0
+        return (self.cooling - done) / (self.cooling - self.pilot) if done < self.cooling else 0.0
 
     def keeps(self, done: int) -> bool:
         """Whether the state after `done` exact sweeps is one of the evenly spaced draws."""

@@ -6,15 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchtopic_kernels.block import padded
-
 from ..data import checks
 from ..data.tokens import Tokens
-from ..nn.document_priors import SharedAlpha
-from ..nn.word_priors import FlatBeta
+from ..nn.document_priors import SharedAlpha, even_alpha
+from ..nn.word_priors import START_BETA, FlatBeta
 from .sampler import Sampler
-
-START_ALPHA_SUM, START_BETA = 5.0, 0.01
 
 
 class LDA(Sampler):
@@ -99,8 +95,7 @@ class LDA(Sampler):
 
     def _priors(self, tokens: Tokens) -> tuple[SharedAlpha, FlatBeta]:
         seeds, size, words = len(self.seeds), self.num_topics, len(tokens.vocabulary)
-        alpha = torch.zeros(seeds, padded(size), dtype=torch.float64)
-        alpha[:, :size] = self._alpha or START_ALPHA_SUM / size
+        alpha = even_alpha([size] * seeds, self._alpha)
         mean_count = alpha.new_full((seeds,), len(tokens.words) / (words * size))
         return (
             SharedAlpha(alpha, tokens.lengths, learn=self._alpha is None),
@@ -115,4 +110,4 @@ class LDA(Sampler):
         super()._create_state()
         beta = self._start_beta(len(self._vocabulary)).float()
         self.register_buffer("smoothing", beta.to(self.device))
-        self.concentration.fill_(self._alpha or START_ALPHA_SUM / self.num_topics)
+        self.concentration.fill_(even_alpha([self.num_topics], self._alpha)[0, 0].item())

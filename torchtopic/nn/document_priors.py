@@ -1,15 +1,25 @@
 """Priors on a document's topic shares, for the Gibbs engine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from torchtopic_kernels.block import Block
+from torchtopic_kernels.block import Block, padded
 from torchtopic_kernels.histogram import add_histogram, bin_values
 from torchtopic_kernels.histogram.reference import bin_of
 from torchtopic_kernels.sums import fixed_point_sum
+
+START_ALPHA_SUM = 5.0
+
+
+def even_alpha(num_topics: Sequence[int], each: float | None = None) -> Tensor:
+    """The same alpha for each of a seed's topics, float64 (S, W); by default they sum to 5."""
+    sizes = torch.tensor(num_topics, dtype=torch.float64)[:, None]
+    real = (torch.arange(padded(max(num_topics))) < sizes).double()
+    return real * (each or START_ALPHA_SUM / sizes)
 
 
 class DocumentPrior(nn.Module, ABC):

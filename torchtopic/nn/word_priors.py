@@ -9,6 +9,8 @@ from torchtopic_kernels.evidence import evidence
 from torchtopic_kernels.sums import fixed_point_sum, ordered_sum
 from torchtopic_kernels.table import fill_table
 
+START_BETA = 0.01
+
 
 class WordPrior(nn.Module, ABC):
     """Turns the counts (S, V, W) into the table that a sweep reads."""

@@ -13,7 +13,18 @@ import numpy as np
 from numba.core import cgutils
 
 from ..block import CHUNK
-from ..lanes import INDEX, LANES, Memory, Value, Variable, aligned, claim, intrinsic, transpose, unpack
+from ..lanes import (
+    INDEX,
+    LANES,
+    Memory,
+    Value,
+    Variable,
+    aligned,
+    claim,
+    intrinsic,
+    transpose,
+    unpack,
+)
 from ..random.cpu import bits, stream_key, uniform
 from ..threads import serial
 

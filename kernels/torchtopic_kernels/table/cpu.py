@@ -21,9 +21,7 @@ def fill_table(
     prior = prior.expand(-1, -1, table.shape[2]) if prior.shape[1] == 1 else prior
     parts = threads.count(table.numel() // 2 if seeds is None else table.numel() * 4)
     keys = threads.or_empty(seeds, 1, np.int64)
-    threads.launch(
-        _fill, parts, counts, prior.contiguous(), table, keys, stream, first_row, sums
-    )
+    threads.launch(_fill, parts, counts, prior.contiguous(), table, keys, stream, first_row, sums)
     return torch.from_numpy(sums.sum(1, dtype=np.float64).astype(np.float32))
 
 
