@@ -63,6 +63,8 @@ def test_other_work_is_never_overwritten(run, tmp_path):
     assert names == ["documents.csv", "model", "topics.csv", "toy.csv"]
     assert len(pd.read_csv("topics.csv")) == 3
 
+    assert "replace the input" in run("fit documents.csv --text g --out .")
+
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/topics.csv").write_text("mine")
     assert "did not write" in run("fit toy.csv --out mine")

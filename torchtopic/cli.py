@@ -50,7 +50,7 @@ def fit(
     kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
     unfitted = kind(topics, seed=seed, device=device)
     Schedule.of(iters)
-    check_destination(out := out.expanduser())
+    check_destination(out := out.expanduser(), file.expanduser())
     corpus = Corpus.from_file(
         file,
         text,

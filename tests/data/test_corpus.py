@@ -85,6 +85,7 @@ def test_counts_know_that_they_have_no_order():
         (np.full((30, 1), np.inf), ["a"], r"8, 9, \.\.\. \(30 in all\)"),
         ([[1, 2]], ["a"], "2 columns but the vocabulary has 1"),
         ([[1, 2]], ["a", "a"], "repeats 'a'"),
+        (pd.DataFrame({"b": [1], "a": [2]}), ["a", "b"], "different orders"),
         ([[1, 2]], "ab", "sequence of words"),
         ([[1, 2]], {"b": 1, "a": 0}, "sequence of words"),
         ([1, 2], ["a", "b"], "matrix of numbers"),
@@ -139,6 +140,12 @@ def test_subsets_keep_rows_together(rows):
     assert part.metadata["x"].tolist() == [5, 3]
     assert part.texts == [whole.texts[5], whole.texts[3]]
     assert (part.counts != whole.counts[[5, 3]]).nnz == 0
+
+
+def test_changing_what_a_corpus_returns_leaves_it_alone(toy):
+    toy.vocabulary.reverse()
+    toy.counts.data[:] = 0
+    assert (toy.vocabulary[0], toy.counts.sum()) == ("apple", 720)
 
 
 def test_masks_and_wrong_rows(toy):

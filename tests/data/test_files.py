@@ -1,6 +1,8 @@
 import gzip
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import torchtopic as tt
@@ -14,7 +16,7 @@ WRITERS = {
     "mark.csv": CSV.encode("utf-8-sig"),
     "crlf.csv": TABLE.to_csv(index=False, lineterminator="\r\n").encode(),
     "semicolons.csv": TABLE.to_csv(index=False, sep=";").encode(),
-    "title.csv": f"Answers, wave 2\n\n{CSV}\n\n".encode(),
+    "blank.csv": f"\n,,\n{CSV}\n\n".encode(),
     "trailing.csv": TABLE.assign(**{"": ""}).to_csv(index=False).encode(),
     "tabs.tsv": TABLE.to_csv(index=False, sep="\t").encode(),
     "packed.csv.gz": gzip.compress(CSV.encode()),
@@ -33,6 +35,28 @@ def test_every_form_gives_the_same_corpus(tmp_path, name):
     corpus = read(tmp_path, name, WRITERS[name])
     assert corpus.texts == TEXTS
     assert corpus.metadata.to_dict("list") == TABLE[["x", "zip"]].to_dict("list")
+
+
+def test_a_title_is_skipped_and_named_but_rows_never_are(tmp_path):
+    with pytest.warns(UserWarning, match="title.*Answers, wave 2"):
+        assert read(tmp_path, "a.csv", f"Answers, wave 2\n\n{CSV}").texts == TEXTS
+    with pytest.raises(ValueError, match="no column 'text'"):
+        read(tmp_path, "a.csv", "id,kind,body\n1,image,apple\n2,text,bus\n3,image,rain\n")
+    corpus = read(tmp_path, "a.csv", '"Q1\nlong",n,text\n1,2,apple\n,\n')
+    assert (list(corpus.metadata), corpus.texts) == (["Q1\nlong", "n"], ["apple", ""])
+
+
+def test_long_ids_stay_exact_beside_gaps(tmp_path):
+    big = 1234567890123456789
+    pq.write_table(pa.table({"id": [big, None], "text": ["a", "b"]}), tmp_path / "a.parquet")
+    lines = f'{{"id": {big}, "text": "half \\ud83d"}}\n{{"text": "b"}}\n'
+    for corpus in (read(tmp_path, "a.jsonl", lines), tt.Corpus.from_file(tmp_path / "a.parquet")):
+        assert int(corpus.metadata["id"][0]) == big
+
+
+def test_a_named_index_is_metadata(tmp_path):
+    content = TABLE.set_index("x", append=True).to_parquet()
+    assert read(tmp_path, "a.parquet", content).metadata["x"].tolist() == [1, 2, 3, 4, 5]
 
 
 def test_blank_lines_in_a_single_column_are_documents(tmp_path):
@@ -59,6 +83,8 @@ def test_a_stray_quote_never_swallows_rows(tmp_path):
     with pytest.raises(ValueError, match="line 2 .*quoted=False"):
         read(tmp_path, "a.tsv", content)
     assert len(read(tmp_path, "a.tsv", content, quoted=False)) == 3
+    with pytest.warns(UserWarning, match="lines 2 .*quoted=False"):
+        read(tmp_path, "a.tsv", 'id\ttext\n1\t"open\n2\tsize 5"\n')
 
 
 @pytest.mark.parametrize(

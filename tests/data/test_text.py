@@ -40,6 +40,7 @@ def test_text_without_spaces_asks_for_a_segmenter():
 
 def test_the_english_list_drops_function_words_alone():
     assert read("The bill isn't of interest to the system") == ["bill", "interest", "system"]
+    assert read("İçin İstanbul", stopwords="turkish") == ["istanbul"]
     assert read("The Bill", lowercase=False) == ["Bill"]
     assert read("Der Hund und die Katze", stopwords="German") == ["hund", "katze"]
 

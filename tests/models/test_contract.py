@@ -274,7 +274,26 @@ class TestLayer:
         torch.testing.assert_close(doubled(batch), fitted(batch).double(), rtol=0, atol=1e-4)
         assert doubled.coherence().shape == (3,)
 
+    def test_other_topics_void_the_fitted_shares(self, kind, fitted, toy):
+        other = kind(3, seed=2).fit(toy)
+        other.load_state_dict(other.state_dict())
+        assert len(other.doc_topic) == 60
+        other.load_state_dict(fitted.state_dict())
+        with pytest.raises(ValueError, match="not fitted"):
+            other.top_documents()
+
+    def test_the_default_dtype_changes_nothing(self, kind, fitted, toy):
+        torch.set_default_dtype(torch.float64)
+        try:
+            model = kind(3, seed=1).fit(toy)
+            assert torch.equal(model.transform(toy), fitted.transform(toy))
+        finally:
+            torch.set_default_dtype(torch.float32)
+
     def test_wrong_batches(self, fitted):
+        stemmed = tt.Corpus.from_texts(["apple"], stem="english")
+        with pytest.raises(ValueError, match="other text settings"):
+            fitted(next(iter(stemmed.loader(1))))
         with pytest.raises(TypeError, match="dense tensor"):
             fitted(torch.ones(18))
         with pytest.raises(ValueError, match="rows 1"):
@@ -312,6 +331,8 @@ class TestSaving:
         model.save(tmp_path)
         expected = model.transform(corpus)
         assert torch.equal(tt.load(tmp_path, tokenizer=str.split).transform(texts), expected)
-        torch.testing.assert_close(tt.load(tmp_path).transform(corpus[:2]), expected[:2])
+        filtered = tt.Corpus.from_texts(texts[:2], tokenizer=str.split, max_words=1)
+        for rows in (corpus[:2], filtered):
+            torch.testing.assert_close(tt.load(tmp_path).transform(rows), expected[:2])
         with pytest.raises(ValueError, match="tokenizer="):
             tt.load(tmp_path).transform(texts)

@@ -23,9 +23,10 @@ def saved(toy, tmp_path):
     return tmp_path / "model"
 
 
-def edit(folder, **changes):
-    path = folder / "model.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+def edit(folder, name="model.json", **changes):
+    """Change a manifest and mend its checksum, to reach the checks behind that one."""
+    content = {**json.loads((folder / name).read_text()), **changes}
+    (folder / name).write_text(json.dumps({**content, "checksum": folders._signature(content)}))
 
 
 def contents(folder):
@@ -76,6 +77,12 @@ def test_an_edited_manifest_is_refused(saved, changes, message):
         tt.load(saved)
 
 
+def test_a_changed_word_is_noticed(saved):
+    (saved / "model.json").write_text((saved / "model.json").read_text().replace("apple", "zebra"))
+    with pytest.raises(ValueError, match="model.json was changed"):
+        tt.load(saved)
+
+
 def test_foreign_things_are_refused(saved, toy, tmp_path):
     toy.save(tmp_path / "corpus")
     with pytest.raises(ValueError, match="not a torchtopic model: it has no model.json"):
@@ -101,9 +108,8 @@ def test_numbers_that_kernels_index_by_are_checked(saved, toy, tmp_path):
 
     toy.save(folder := tmp_path / "corpus")
     np.save(folder / "words.npy", toy.tokens.words + 1)
-    manifest = json.loads((folder / "corpus.json").read_text())
-    manifest["files"]["words.npy"] = folders._checksum(folder / "words.npy")
-    (folder / "corpus.json").write_text(json.dumps(manifest))
+    files = {name: folders._checksum(folder / name) for name in ("words.npy", "offsets.npy")}
+    edit(folder, "corpus.json", files=files)
     with pytest.raises(ValueError, match="do not agree"):
         tt.Corpus.load(folder)
 

@@ -1,6 +1,6 @@
 """Minibatches of documents for a training loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from .text import TextSettings
 from .tokens import Tokens
 
 
@@ -23,12 +24,15 @@ class Batch:
     counts : float32 (B, V)
     vocabulary : tuple of str
         The columns of `counts`, by which a model matches them to its own.
+    text_settings : TextSettings or None
+        How the corpus was read, which a model holds against its own.
     covariates, embeddings : float32 (B, P) and (B, E), or None
     """
 
     rows: Tensor
     counts: Tensor
     vocabulary: tuple[str, ...] = field(repr=False)
+    text_settings: TextSettings | None = field(repr=False)
     covariates: Tensor | None = None
     embeddings: Tensor | None = None
 
@@ -36,10 +40,15 @@ class Batch:
         return len(self.rows)
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        return self._with_each(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "Batch":
+        """What a DataLoader calls under `pin_memory=True`."""
+        return self._with_each(Tensor.pin_memory)
+
+    def _with_each(self, move: Callable[[Tensor], Tensor]) -> "Batch":
         moved: dict[str, Any] = {
-            name: value.to(device, non_blocking=non_blocking)
-            for name, value in vars(self).items()
-            if isinstance(value, Tensor)
+            name: move(value) for name, value in vars(self).items() if isinstance(value, Tensor)
         }
         return replace(self, **moved)
 
@@ -48,10 +57,14 @@ class Documents(Dataset[int]):
     """An item is a row number, and `collate` makes the batch: one slice, not B of them."""
 
     def __init__(
-        self, tokens: Tokens, covariates: Tensor | None, embeddings: Tensor | None
+        self,
+        tokens: Tokens,
+        text_settings: TextSettings | None,
+        covariates: Tensor | None,
+        embeddings: Tensor | None,
     ) -> None:
         self.counts, self.vocabulary = tokens.counts, tuple(tokens.vocabulary)
-        self.covariates, self.embeddings = covariates, embeddings
+        self.text_settings, self.covariates, self.embeddings = text_settings, covariates, embeddings
 
     def __len__(self) -> int:
         return self.counts.shape[0]
@@ -65,6 +78,7 @@ class Documents(Dataset[int]):
             rows,
             torch.from_numpy(self.counts[rows.numpy()].astype(np.float32).toarray()),
             self.vocabulary,
+            self.text_settings,
             None if self.covariates is None else self.covariates[rows],
             None if self.embeddings is None else self.embeddings[rows],
         )

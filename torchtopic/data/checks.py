@@ -109,13 +109,27 @@ def same_rows(name: str, rows: int, num_docs: int) -> None:
 
 def per_document(name: str, value: Any, num_docs: int) -> torch.Tensor:
     """A finite matrix with a row for each document, as a CPU tensor (D, P)."""
-    array = np.asarray(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
+    array = array_of(name, value)
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a matrix of numbers, (D, P); got {describe(value)}.")
     same_rows(name, len(array), num_docs)
+    with np.errstate(over="ignore"):
+        array = array.astype(np.float32)
     if len(rows := np.flatnonzero(~np.isfinite(array).all(1))):
         raise ValueError(f"{name} has missing or infinite values in rows {listing(rows)}.")
-    return torch.from_numpy(array.astype(np.float32))
+    return torch.from_numpy(array)
+
+
+def array_of(name: str, value: Any) -> np.ndarray:
+    """Nested lists, a tensor or a table as an array; a table's gaps become NaN."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu().double().numpy()
+    if hasattr(value, "columns") and all(getattr(t, "kind", "O") in "biuf" for t in value.dtypes):
+        return value.to_numpy(float, na_value=np.nan)
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths.") from None
 
 
 def memory(job: str, needed: int, remedy: str, device: torch.device | None = None) -> None:

@@ -166,6 +166,9 @@ class Corpus:
         )
         if twice := [word for word, times in Counter(words).items() if times > 1]:
             raise ValueError(f"vocabulary repeats {checks.listing(twice)}. Merge those columns.")
+        labels = list(getattr(matrix, "columns", ()))
+        if labels and labels != words and set(labels) == set(words):
+            raise ValueError("The columns of matrix and vocabulary are in different orders.")
         counts = count_matrix("matrix", matrix, len(words))
         metadata = metadata_of(metadata, counts.shape[0])
         tokens, removals = filters.apply(Tokens.from_counts(counts, words))
@@ -193,7 +196,8 @@ class Corpus:
 
     @property
     def vocabulary(self) -> list[str]:
-        return self.tokens.vocabulary
+        """The words by number: a copy, so that sorting it relabels nothing."""
+        return list(self.tokens.vocabulary)
 
     @property
     def doc_lengths(self) -> np.ndarray:
@@ -256,12 +260,12 @@ class Corpus:
             None if value is None else checks.per_document(name, value, len(self))
             for name, value in [("prevalence", prevalence), ("embeddings", embeddings)]
         )
-        documents = Documents(self.tokens, covariates, vectors)
+        documents = Documents(self.tokens, self.text_settings, covariates, vectors)
         generator = torch.Generator().manual_seed(checks.whole_number("seed", seed, 0))
         return DataLoader(
             documents,
             checks.whole_number("batch_size", batch_size, 1),
-            checks.flag("shuffle", shuffle),
+            checks.flag("shuffle", shuffle) and len(self) > 0,
             **{"collate_fn": documents.collate, "generator": generator, **options},
         )
 

@@ -32,10 +32,7 @@ def count_matrix(name: str, matrix: Any, num_words: int) -> "csr_matrix":
         values = cells.values().double().numpy()
         matrix = sparse.coo_matrix((values, tuple(cells.indices().numpy())), tuple(cells.shape))
     elif not sparse.issparse(matrix) and not isinstance(matrix, torch.Tensor):
-        try:
-            matrix = np.asarray(matrix)
-        except ValueError:
-            raise ValueError(f"{name} has rows of different lengths.") from None
+        matrix = checks.array_of(name, matrix)
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise TypeError(
             f"{name} must be a matrix of numbers, documents by words; got {checks.describe(given)}."

@@ -37,13 +37,14 @@ def read_table(path: Path, text: str, encoding: str, quoted: bool) -> "DataFrame
     if kind in (".jsonl", ".ndjson"):
         with _opened(path, encoding) as file:
             records = [_record(line, n, path) for n, line in enumerate(file, 1) if line.strip()]
-        return pd.DataFrame(records, dtype=object).convert_dtypes()
+        keys = dict.fromkeys(chain.from_iterable(records))
+        return pd.DataFrame({key: _json_column([r.get(key) for r in records]) for key in keys})
     if kind == ".parquet":
         try:
-            table = pd.read_parquet(path)
+            table = pd.read_parquet(path, dtype_backend="numpy_nullable")  # or long ids are rounded
         except (ValueError, OSError) as error:
             raise ValueError(f"{path} is not a whole Parquet file: {error}") from None
-        return table.reset_index(drop=table.index.names[0] in (None, *table.columns))
+        return table.reset_index([n for n in table.index.names if n not in (None, *table.columns)])
     raise ValueError(
         f"The kind of {path.name!r} is not known from its ending. Give a .csv, .tsv, .jsonl or "
         ".parquet file, or a folder of .txt files."
@@ -70,7 +71,7 @@ def _opened(path: Path, encoding: str) -> Iterator[IO[str]]:
 def _read_folder(folder: Path, text: str, encoding: str) -> "DataFrame":
     import pandas as pd
 
-    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    found = (p.relative_to(folder) for p in folder.rglob("*") if p.is_symlink() or not p.is_dir())
     shown = sorted(path for path in found if not any(part[0] == "." for part in path.parts))
     names = [path.as_posix() for path in shown if path.suffix.lower() in TEXT_FILES]
     if not names:
@@ -96,6 +97,17 @@ def _record(line: str, number: int, path: Path) -> dict[str, Any]:
     raise ValueError(f"Line {number} of {path} must be one JSON object: {cause}.")
 
 
+def _json_column(values: list[Any]) -> "Series":
+    """Whole numbers stay exact beside gaps, and text stays as it came."""
+    import pandas as pd
+
+    given = [value for value in values if value is not None]
+    kinds = set(map(type, given))
+    whole = kinds == {int} and max(map(abs, given)) < 2**63
+    kind = "Int64" if whole else float if kinds in ({float}, {int, float}) else object
+    return pd.Series(values, dtype=kind)
+
+
 def _read_delimited(
     file: IO[str], path: Path, text: str, separators: str, quoted: bool
 ) -> "DataFrame":
@@ -104,6 +116,7 @@ def _read_delimited(
 
     top = list(islice(file, HEADER_WITHIN))
     rows: list[list[str]] = []
+    swallowing = []
     limit = csv.field_size_limit(2**31 - 1)
     try:
         skipped, separator = _find_header(top, path, text, separators)
@@ -123,8 +136,11 @@ def _read_delimited(
                     f"Line {line} of {path} has {len(row)} cells, but the header has {width}. Fill "
                     "or remove it, or put double quotes around a text that holds a line break."
                 )
-            if len(row) >= width or width == 1:  # in a single column, a blank line is a document
-                rows.append([*row, ""][:width])
+            if len(row) > 1 or width == 1:  # in a single column, a blank line is a document
+                rows.append((row + [""] * (width - len(row)))[:width])
+            several_lines = skipped + reader.line_num > line
+            if several_lines and separator == "\t" and any("\t" in c and "\n" in c for c in row):
+                swallowing.append(line)
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
@@ -134,6 +150,11 @@ def _read_delimited(
     finally:
         csv.field_size_limit(limit)
 
+    if swallowing:
+        checks.warn(
+            f"Quoted cells at lines {checks.listing(swallowing)} of {path} hold tabs and line "
+            "breaks. If those are rows of their own, pass quoted=False (--no-quoted)."
+        )
     names = [name.strip() or f"column_{i}" for i, name in enumerate(rows[0])]
     table = pd.DataFrame(rows[1:], columns=range(len(names)), dtype=object)
     for i, name in enumerate(names):
@@ -145,10 +166,23 @@ def _read_delimited(
 
 def _find_header(top: list[str], path: Path, text: str, separators: str) -> tuple[int, str]:
     """The first line that names the text column, and the separator with which it does."""
-    for number, line in enumerate(top):
-        for separator in separators:
-            if columns_named(text, next(csv.reader([line], delimiter=separator))):
-                return number, separator
+    found = []
+    for rank, separator in enumerate(separators):
+        reader, start, widths = csv.reader(top, delimiter=separator), 0, set()
+        for row in reader:
+            if columns_named(text, row):
+                # Below a full row of its width, it is data that happens to hold the name.
+                if len(row) not in widths:
+                    found.append((start, rank))
+                break
+            if sum(bool(cell.strip()) for cell in row) > max(1, len(row) // 2):
+                widths.add(len(row))
+            start = reader.line_num
+    if found:
+        start, rank = min(found)
+        if title := [line.strip()[:60] for line in top[:start] if line.strip(separators + " \r\n")]:
+            checks.warn(f"Skipped as a title above the header of {path}: {checks.listing(title)}.")
+        return start, separators[rank]
     if not (first := next((line.strip() for line in top if line.strip()), "")):
         raise ValueError(f"{path} is empty.")
     remedy = "Name the column of texts with text= (--text)."
@@ -162,7 +196,7 @@ def _typed(cells: "Series") -> "Series":
     import pandas as pd
 
     trimmed = cells.astype("string").str.strip()
-    if not trimmed.str.match(r"0\d|\+\d|-?\d{16,}$").any():
+    if not trimmed.str.match(r"-?0\d|\+\d|-?\d{16,}$").any():
         try:
             numbers = pd.to_numeric(trimmed.mask(trimmed.isin(MISSING)))
             if numbers.notna().any():

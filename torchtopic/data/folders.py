@@ -32,7 +32,7 @@ def check_destination(folder: Path, names: Sequence[str], manifest: str) -> None
     if taken and _read_json(folder / manifest).get("format") != _format(manifest):
         raise ValueError(
             f"{folder} already holds {checks.listing(taken)}, which torchtopic did not write. "
-            "Choose another folder."
+            "Choose another folder, or remove them."
         )
 
 
@@ -71,6 +71,7 @@ def write_manifest(folder: Path, manifest: str, content: dict[str, Any]) -> None
     """Write `content` with the format version and a checksum of each file in `folder`."""
     files = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
     whole = {"format": _format(manifest), "version": FORMAT_VERSION, "files": files, **content}
+    whole["checksum"] = _signature(whole)
     (folder / manifest).write_text(json.dumps(whole, allow_nan=False), encoding="ascii")
     for path in folder.iterdir():  # on disk before the rename makes them the only copy
         with path.open("r+b") as file:
@@ -98,6 +99,8 @@ def reading(folder: Path, manifest: str) -> Iterator[dict[str, Any]]:
             f"version {FORMAT_VERSION}. Upgrade torchtopic."
         )
     try:
+        if content["checksum"] != _signature(content):
+            raise ValueError(f"{manifest} was changed after it was saved.")
         present = {path.name: path for path in folder.iterdir() if path.is_file()}
         for name, checksum in content["files"].items():
             if name not in present or _checksum(present[name]) != checksum:
@@ -122,6 +125,11 @@ def _read_json(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError, FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return {}
     return content if isinstance(content, dict) else {}
+
+
+def _signature(content: dict[str, Any]) -> int:
+    rest = {key: value for key, value in content.items() if key != "checksum"}
+    return zlib.crc32(json.dumps(rest, sort_keys=True).encode())
 
 
 def _checksum(path: Path) -> int:

@@ -29,13 +29,10 @@ def encode(documents: Any, vocabulary: list[str], settings: TextSettings | None)
     if isinstance(documents, Corpus):
         tokens = documents.tokens
         alike = documents.text_settings == settings
-        whole = alike and tokens.vocabulary == vocabulary
-        unreadable = settings is None or (
-            alike and settings.own_tokenizer and not settings.tokenizer
-        )
         # Its own filters saw only its own rows, so its texts are read again.
-        if documents.texts is not None and settings is not None and not (whole or unreadable):
-            tokens = settings.tokenize(documents.texts)[0]
+        if documents.texts and settings and not (alike and tokens.vocabulary == vocabulary):
+            reader = documents.text_settings if alike and not settings.tokenizer else None
+            tokens = (reader or settings).tokenize(documents.texts)[0]
     elif _are_texts(items := _listed(documents)):
         texts = text_list("corpus", items)
         if settings is None and any(texts):

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,12 @@ _NO_SPACES = f"[{_IDEOGRAPHS}{_THAI_TO_KHMER}]"
 _LONGER_THAN_A_WORD = f"[{_IDEOGRAPHS}]{{5}}|[{_THAI_TO_KHMER}]{{15}}"
 
 
-def _nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+_nfc = partial(unicodedata.normalize, "NFC")
+
+
+def _lower(word: str) -> str:
+    """Python gives the Turkish capital I with a dot a second dot, which no word list has."""
+    return word.lower() if word.isascii() else _nfc(word.replace("\u0130", "i").lower())
 
 
 def text_list(name: str, texts: Any) -> list[str]:
@@ -78,7 +83,9 @@ class TextSettings:
         elif stopwords is not None:
             listed = list(stopwords) if isinstance(stopwords, Set) else stopwords
             stopwords = checks.word_list("stopwords", listed)
-        stops = sorted({_nfc(word.lower() if lowercase else word) for word in stopwords or ()})
+        stops = sorted(
+            {_lower(_nfc(word)) if lowercase else _nfc(word) for word in stopwords or ()}
+        )
         if tokenizer is None and not by_language:
             _warn_of_idle_stopwords(stops)
         if stem is not None:
@@ -104,12 +111,10 @@ class TextSettings:
     def tokenize(self, texts: list[str]) -> tuple[Tokens, list[Removal]]:
         """Split, lower the case, drop stop words and short words, stem, and add n-grams."""
         tokens = self._split([_nfc(text) for text in texts])
-        words = (
-            [_nfc(w.lower()) for w in tokens.vocabulary] if self.lowercase else tokens.vocabulary
-        )
+        words = [_lower(w) for w in tokens.vocabulary] if self.lowercase else tokens.vocabulary
         stops = set(self.stopwords)
         stopped = np.array(
-            [(w.lower() if self.stopwords_any_case else w) in stops for w in words], bool
+            [(_lower(w) if self.stopwords_any_case else w) in stops for w in words], bool
         )
         short = np.array([len(word) < self.min_length for word in words], bool) & ~stopped
         removals = [

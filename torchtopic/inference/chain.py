@@ -86,7 +86,7 @@ class Chain:
             torch.zeros(len(seeds), len(block.words), dtype=torch.int16, device=device)
             for block in self.blocks
         ]
-        self._none_held = torch.zeros(len(seeds), 1, device=device)
+        self._none_held = torch.zeros(len(seeds), 1, dtype=torch.float32, device=device)
         self._all_held = [
             self._none_held + 1 if block.multiplicity is None else (block.multiplicity > 0).float()
             for block in self.blocks
@@ -103,7 +103,7 @@ class Chain:
         self.sizes, self.width = list(num_topics), padded(max(num_topics))
         self.num_topics = torch.tensor(num_topics, dtype=torch.int32).to(self.device)
         self.document_prior = document_prior.to(self.device)
-        self.table = torch.ones(len(self.sizes), self.num_words, self.width, device=self.device)
+        self.table = self._none_held.new_ones(len(self.sizes), self.num_words, self.width)
         self.counts = torch.zeros_like(self.table, dtype=count_type(self.most_count))
         # Uniform topics: a sweep over a table of ones, under an alpha that drowns the counts.
         real = torch.arange(self.width, device=self.device) < self.num_topics[:, None]

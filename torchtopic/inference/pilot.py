@@ -28,7 +28,7 @@ class Pilot:
         self.target, sizes = chain, [with_spares(size) for size in chain.sizes]
         alpha = SharedAlpha(even_alpha(sizes), np.zeros(0, np.int64), learn=False)
         mean_count = torch.tensor(chain.num_tokens / sizes / chain.num_words)
-        beta = torch.full((len(sizes), 1), START_BETA)
+        beta = torch.full((len(sizes), 1), START_BETA, dtype=torch.float64)
         self.prior = FlatBeta(beta, mean_count, learn=False).to(chain.device)
         self.chain = chain.restarted(sizes, alpha)
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..data import checks
 from ..data.batches import Batch
+from ..data.text import TextSettings
 from ..data.tokens import match
 
 
@@ -38,8 +39,9 @@ def device_of(device: Any) -> torch.device:
 class Columns:
     """Puts a batch's counts into a model's columns, matching another vocabulary by word."""
 
-    def __init__(self, vocabulary: list[str]) -> None:
+    def __init__(self, vocabulary: list[str], settings: TextSettings | None) -> None:
         self.vocabulary = self.last = tuple(vocabulary)
+        self.settings = settings
         self.sources: Tensor | None = None
 
     def counts(self, batch: Any, device: torch.device) -> Tensor:
@@ -47,6 +49,11 @@ class Columns:
         if not isinstance(batch, Batch):
             return self._checked(batch).to(device)
         if batch.vocabulary is not self.last:
+            if self.settings and batch.text_settings not in (None, self.settings):
+                raise ValueError(
+                    "The batch's corpus was read with other text settings than the model's, so "
+                    "its words differ. Make it with the same options, or use model.transform."
+                )
             self.last, self.sources = batch.vocabulary, None
             if batch.vocabulary != self.vocabulary:
                 self.sources = torch.from_numpy(match(self.vocabulary, batch.vocabulary)).long()

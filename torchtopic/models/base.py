@@ -204,6 +204,13 @@ class TopicModel(nn.Module, ABC):
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
 
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        """Other topics make the record of the training documents void."""
+        before = self._topics().clone() if self.histories else None
+        super()._load_from_state_dict(*arguments, **options)
+        if before is not None and not torch.equal(before, self._topics()):
+            self.histories = []
+
     def _training_corpus(self, documents: Any) -> Corpus:
         corpus = as_corpus(documents)
         if not len(corpus.tokens.words):
@@ -221,7 +228,7 @@ class TopicModel(nn.Module, ABC):
     def _allocate(
         self, vocabulary: list[str], text_settings: TextSettings | None, sizes: dict[str, int]
     ) -> None:
-        self._vocabulary, self._columns = list(vocabulary), Columns(vocabulary)
+        self._vocabulary, self._columns = list(vocabulary), Columns(vocabulary, text_settings)
         self.text_settings, self.sizes, self.histories = text_settings, dict(sizes), []
         whole = self.word_frequencies.new_zeros
         self.word_frequencies = whole(len(vocabulary))

@@ -17,7 +17,9 @@ FILES = [f"model/{folder.MANIFEST}", f"model/{folder.TENSORS}", "topics.csv", "d
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def check_destination(out: Path) -> None:
+def check_destination(out: Path, source: Path) -> None:
+    if source.resolve() in [(out / name).resolve() for name in FILES]:
+        raise ValueError(f"The results would replace the input, {source}. Choose another --out.")
     folders.check_destination(out, FILES, FILES[0])
 
 
