@@ -18,19 +18,16 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
         return sum(map(len, [topica.tokenize(text, stopwords=stopwords) for text in texts]))
 
     ours(["load the kernel"], None)
-    print_header("State of the Union", "Stop list", "torchtopic", "topica", "Faster")
-    for paragraphs in (False, True):
-        texts = tt.datasets.load_sotu(paragraphs=paragraphs)["text"].tolist()
-        for stopwords in (None, set(stop_list("english"))):
-            runs = [
-                [timed(tool, texts, stopwords) for tool in (ours, peer)] for _ in range(repeats)
-            ]
-            seconds = [median(run[tool][0] for run in runs) for tool in (0, 1)]
-            print_row(
-                f"{len(texts):,} {'paragraphs' if paragraphs else 'speeches'}",
-                "English" if stopwords else "none",
-                *(f"{seconds[tool]:.3f} s, {runs[0][tool][1]:,} tokens" for tool in (0, 1)),
-                f"{seconds[1] / seconds[0]:.1f}x",
-            )
+    # Whole speeches: topica pays half a millisecond a call, which would swamp short texts.
+    texts = tt.datasets.load_sotu(paragraphs=False)["text"].tolist()
+    print_header("Stop list", "torchtopic", "topica", "Faster")
+    for stopwords in (None, set(stop_list("english"))):
+        runs = [[timed(tool, texts, stopwords) for tool in (ours, peer)] for _ in range(repeats)]
+        seconds = [median(run[tool][0] for run in runs) for tool in (0, 1)]
+        print_row(
+            "English" if stopwords else "none",
+            *(f"{seconds[tool]:.3f} s, {runs[0][tool][1]:,} tokens" for tool in (0, 1)),
+            f"{seconds[1] / seconds[0]:.1f}x",
+        )
     first = in_new_process("table = tt.datasets.load_sotu()", "tt.Corpus.from_dataframe(table)")
     print(f"\nThe paragraphs as the first call in a new process: {first:.2f} s.")

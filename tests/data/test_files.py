@@ -95,6 +95,7 @@ def test_a_stray_quote_never_swallows_rows(tmp_path):
         ("a.csv", "id,body\n1,apple\n", "no column 'text'.*id,body"),
         ("a.csv", "text,text\na,b\n", "several columns"),
         ("a.csv", "", "empty"),
+        ("a.jsonl", "\n", "empty"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-9], "gzip"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "Line 2 .*JSON object"),
         ("a.jsonl", '["a"]\n', "Line 1 .*JSON object"),

@@ -37,6 +37,8 @@ def read_table(path: Path, text: str, encoding: str, quoted: bool) -> "DataFrame
     if kind in (".jsonl", ".ndjson"):
         with _opened(path, encoding) as file:
             records = [_record(line, n, path) for n, line in enumerate(file, 1) if line.strip()]
+        if not records:
+            raise ValueError(f"{path} is empty.")
         keys = dict.fromkeys(chain.from_iterable(records))
         return pd.DataFrame({key: _json_column([r.get(key) for r in records]) for key in keys})
     if kind == ".parquet":

@@ -7,7 +7,7 @@ import numpy as np
 from ..threads import serial
 from . import BREAKS, STARTS, Words, role
 
-BATCH = 2**21  # characters at a time
+BATCH = 2**22  # characters at a time
 U64 = np.uint64
 
 # Filled as characters are met: classifying all of Unicode takes longer than most corpora.
