@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 import torchtopic as tt
 from torchtopic.inference import chain, draws, gibbs
-from torchtopic.inference.pilot import merge_topics
+from torchtopic.inference.pilot import survivors
 from torchtopic.inference.schedule import Schedule
 from torchtopic.nn.document_priors import SharedAlpha
 from torchtopic.nn.word_priors import FlatBeta
@@ -73,13 +73,18 @@ def test_no_seed_leaves_two_planted_topics_joined(num_topics):
     assert max(matched(batch.replica(i), corpus)[1].max() for i in range(8)) < 0.2
 
 
-def test_merging_agrees_with_scipys_ward_on_topics_of_one_size():
+def test_one_topic_survives_from_each_of_scipys_ward_groups():
     counts = np.random.default_rng(0).multinomial(
         10**7, np.random.default_rng(1).dirichlet([1] * 6, 30)
     )
     expected = fcluster(ward(np.sqrt(counts)), 7, "maxclust")
-    found = merge_topics(torch.tensor(counts.T), 7).numpy()
-    assert np.array_equal(found[:, None] == found, expected[:, None] == expected)
+    assert sorted(expected[survivors(torch.tensor(counts.T), 7)]) == list(range(1, 8))
+
+
+def test_too_few_topics_share_the_themes_evenly():
+    corpus = tt.datasets.make_corpus(1500, 24, 2000, 100, effect=0)
+    shares = tt.LDA(8, seed=range(4)).fit(corpus, iters=200).doc_topic.mean(1)
+    assert (shares.std(1) / shares.mean(1)).mean() < 0.25
 
 
 def test_many_topics_take_the_sparse_loop_and_recover_too():

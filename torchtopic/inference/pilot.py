@@ -1,8 +1,9 @@
-"""The start of a burn-in: sample with spare topics, then merge down to K.
+"""The start of a burn-in: sample with spare topics, then dissolve all but K.
 
 From a random start, two themes often fall into one topic while another theme takes two, and no
 later sweep parts them. With spare topics nearly every theme finds its own, and what is then
-merged are the duplicates.
+dissolved are the duplicates. Their tokens are scattered and not merged into a neighbour: where
+there are more themes than K, merging would leave some topics twice the size of others.
 """
 
 import numpy as np
@@ -36,19 +37,26 @@ class Pilot:
         self.chain.burn_in(self.prior, step, 1.0, active)
 
     def hand_over(self) -> None:
-        """Merge each seed's topics down to its K, and leave the result in the target chain."""
-        for seed, (wide, size) in enumerate(zip(self.chain.sizes, self.target.sizes, strict=True)):
-            if wide > size:
-                merged = merge_topics(self.chain.counts[seed, :, :wide], size).to(self.chain.device)
-                for topics in self.chain.topics:
-                    topics[seed] = merged.index_select(0, topics[seed].int())
+        """Bring each seed down to its K, and leave the result in the target chain."""
+        chain = self.chain
+        for seed, (wide, size) in enumerate(zip(chain.sizes, self.target.sizes, strict=True)):
+            if wide == size:
+                continue
+            numbers = torch.full((wide,), -1, dtype=torch.int32)
+            numbers[survivors(chain.counts[seed, :, :wide], size)] = torch.arange(size).int()
+            numbers = numbers.to(chain.device)
+            for block, topics in zip(chain.blocks, chain.topics, strict=True):
+                kept = numbers.index_select(0, topics[seed].int())
+                scattered = torch.arange(len(kept), dtype=torch.int32, device=chain.device)
+                scattered.add_(block.first_token % size).remainder_(size)
+                topics[seed] = torch.where(kept < 0, scattered, kept)
         self.target.recount()
 
 
-def merge_topics(counts: Tensor, size: int) -> Tensor:
-    """Counts (V, K') -> each topic's group among `size`, int16 (K',) on the CPU.
+def survivors(counts: Tensor, size: int) -> list[int]:
+    """The largest topic in each of `size` groups of the topics in counts (V, K').
 
-    This is Ward's clustering in Hellinger distance, with topics weighted by their tokens.
+    The groups are Ward's, in Hellinger distance, with topics weighted by their tokens.
     """
     # Whole numbers, so that the product is exact in any order of addition.
     roots = counts.double().sqrt_().mul_(16).round_()
@@ -58,7 +66,7 @@ def merge_topics(counts: Tensor, size: int) -> Tensor:
         (1 - gram / np.sqrt(np.outer(mass, mass))) * np.outer(mass, mass) / np.add.outer(mass, mass)
     )
     np.fill_diagonal(cost, np.inf)
-    groups = np.arange(len(mass))
+    groups, sizes = np.arange(len(mass)), mass.copy()
     for _ in range(len(mass) - size):
         a, b = divmod(int(cost.argmin()), len(mass))
         joined = (mass[a] + mass) * cost[a] + (mass[b] + mass) * cost[b] - mass * cost[a, b]
@@ -66,4 +74,4 @@ def merge_topics(counts: Tensor, size: int) -> Tensor:
         cost[a] = cost[:, a] = joined / (mass[a] + mass)
         cost[b] = cost[:, b] = np.inf
         groups[groups == b] = a
-    return torch.from_numpy(np.unique(groups, return_inverse=True)[1].astype(np.int16))
+    return [int(np.where(groups == group, sizes, 0).argmax()) for group in np.unique(groups)]
