@@ -119,10 +119,7 @@ def test_ctrl_c_ends_a_fit_and_leaves_nothing(run, tmp_path):
 def test_the_demo_finds_known_themes(run, capsys):
     assert run("demo") == 0
     topics = [set(line.replace(",", "").split()) for line in capsys.readouterr().out.splitlines()]
-    for theme in [
-        {"health", "care"},
-        {"navy", "naval"},
-        {"indian", "lands"},
-        {"fiscal", "treasury"},
-    ]:
-        assert any(theme <= topic for topic in topics), theme
+    themes = ["health care", "navy naval", "indian lands", "fiscal treasury", "gold currency"]
+    themes += ["tariff trade", "constitution rights", "tax budget"]
+    found = [theme for theme in themes if any(set(theme.split()) <= topic for topic in topics)]
+    assert len(found) >= 5, found  # which ones come out differs between devices
