@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,6 +11,9 @@ from torch.utils.data import Dataset
 
 from .text import TextSettings
 from .tokens import Tokens
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass
@@ -27,6 +30,8 @@ class Batch:
     text_settings : TextSettings or None
         How the corpus was read, which a model holds against its own.
     covariates, embeddings : float32 (B, P) and (B, E), or None
+    metadata : DataFrame, or None if the corpus has no columns
+        Their rows of the corpus's, to which a model applies its own formula.
     """
 
     rows: Tensor
@@ -35,6 +40,7 @@ class Batch:
     text_settings: TextSettings | None = field(repr=False)
     covariates: Tensor | None = None
     embeddings: Tensor | None = None
+    metadata: "DataFrame | None" = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,9 +68,12 @@ class Documents(Dataset[int]):
         text_settings: TextSettings | None,
         covariates: Tensor | None,
         embeddings: Tensor | None,
+        metadata: "DataFrame",
     ) -> None:
         self.counts, self.vocabulary = tokens.counts, tuple(tokens.vocabulary)
         self.text_settings, self.covariates, self.embeddings = text_settings, covariates, embeddings
+        # Taking every row once joins Arrow's chunks, which each batch would otherwise do again.
+        self.metadata = metadata.take(np.arange(len(metadata))) if metadata.shape[1] else None
 
     def __len__(self) -> int:
         return self.counts.shape[0]
@@ -81,4 +90,5 @@ class Documents(Dataset[int]):
             self.text_settings,
             None if self.covariates is None else self.covariates[rows],
             None if self.embeddings is None else self.embeddings[rows],
+            None if self.metadata is None else self.metadata.take(rows.numpy()),
         )

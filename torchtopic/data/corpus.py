@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from . import checks, corpus_folder, folders
 from .batches import Documents
 from .counts import count_matrix
+from .design import Design
 from .files import read_table
 from .filters import Filters, Removal
 from .tables import metadata_of, table_of, text_column
@@ -254,13 +255,17 @@ class Corpus:
     ) -> DataLoader[Any]:
         """A DataLoader of `Batch`es, with the matching rows of `prevalence` and `embeddings`.
 
-        `seed` fixes the order under `shuffle`. Other options go to the DataLoader.
+        `prevalence` is a formula over `metadata` or a matrix (D, P). `seed` fixes the order under
+        `shuffle`. Other options go to the DataLoader.
         """
+        if isinstance(prevalence, str):
+            design = Design.learn("prevalence", prevalence, self.metadata, ~self.empty)
+            prevalence = design.columns(self.metadata, ~self.empty)
         covariates, vectors = (
             None if value is None else checks.per_document(name, value, len(self))
             for name, value in [("prevalence", prevalence), ("embeddings", embeddings)]
         )
-        documents = Documents(self.tokens, self.text_settings, covariates, vectors)
+        documents = Documents(self.tokens, self.text_settings, covariates, vectors, self.metadata)
         generator = torch.Generator().manual_seed(checks.whole_number("seed", seed, 0))
         return DataLoader(
             documents,
