@@ -8,6 +8,7 @@ from torch import Tensor
 from ..data import checks
 
 RELEVANCE_WEIGHT = 0.6  # on probability against lift (Sievert and Shirley 2014)
+MARKED = 1.1
 
 
 def _lift(topic_word: Tensor, frequencies: Tensor) -> Tensor:
@@ -61,6 +62,17 @@ def top_word_numbers(topic_word: Tensor, frequencies: Tensor, n: int, by: str) -
     used = frequencies.cpu().nonzero()[:, 0]
     values = ranking(topic_word.cpu()[..., used].double(), frequencies.cpu()[used].double())
     return used[largest(values, n)]
+
+
+def marked_word_numbers(own: Tensor, usual: Tensor, n: int) -> Tensor:
+    """The words that add most to the divergence of `own` from `usual` (..., V): int64 (..., n).
+
+    Places that only a word with under `MARKED` times its usual probability could fill hold -1.
+    """
+    own, usual = own.cpu().double(), usual.cpu().double()
+    scores = torch.where(own > MARKED * usual, own * (own / usual).log(), 0)
+    best = largest(scores, n)
+    return torch.where(scores.gather(-1, best) > 0, best, -1)
 
 
 def largest(values: Tensor, n: int) -> Tensor:

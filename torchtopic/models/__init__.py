@@ -9,8 +9,10 @@ from ..data.text import Tokenizer
 from . import folder
 from .base import TopicModel
 from .lda import LDA
+from .stm import CTM, STM
 
-MODELS: dict[str, type[TopicModel]] = {"lda": LDA}  # by the name in a saved model and in --model
+# By the name in a saved model and in --model.
+MODELS: dict[str, type[TopicModel]] = {"lda": LDA, "stm": STM, "ctm": CTM}
 
 
 def load(

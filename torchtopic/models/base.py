@@ -14,6 +14,7 @@ from torchtopic_kernels.block import MAX_TOPICS
 from ..data import checks, folders
 from ..data.batches import Batch
 from ..data.corpus import Corpus
+from ..data.covariates import Covariates
 from ..data.inputs import as_corpus, encode
 from ..data.text import TextSettings
 from ..data.tokens import Tokens
@@ -32,6 +33,7 @@ class _Remembered:
 
     def __init__(self, corpus: Corpus | None = None) -> None:
         self.corpus = corpus
+        self.documents: Any = None  # the same with their covariates, for a model that has them
 
     def __deepcopy__(self, memo: Any) -> "_Remembered":
         return self
@@ -62,16 +64,31 @@ class TopicModel(nn.Module, ABC):
         self.num_topics = checks.whole_number("num_topics", num_topics, 1, MAX_TOPICS)
         self.seed = seeds_of(seed)
         self.text_settings: TextSettings | None = None
+        self.covariates = Covariates()
         self.sizes: dict[str, int] = {}
         self.histories: list[History] = []
         self._vocabulary: list[str] = []
         self._remembered = _Remembered()
         empty = torch.zeros(0, dtype=torch.int64, device=device_of(device))
         self.register_buffer("word_frequencies", empty)
+        self.register_load_state_dict_pre_hook(_note_topics)
+        self.register_load_state_dict_post_hook(_void_if_other_topics)
 
     @abstractmethod
     def fit(self, corpus: Any, *, iters: int | None = None, progress: bool | None = None) -> Self:
         """Learn from a corpus, texts or token lists, and return the model."""
+
+    @abstractmethod
+    def transform(self, corpus: Any) -> Tensor:
+        """Topic shares (D, K) of new documents. A row's result depends on that row alone."""
+
+    @abstractmethod
+    def forward(self, batch: Batch | Tensor) -> Tensor:
+        """Topic shares (B, K), differentiable."""
+
+    @abstractmethod
+    def loss(self, batch: Batch | Tensor) -> Tensor:
+        """A scalar: the mean over seeds and non-empty documents."""
 
     @abstractmethod
     def _create_state(self) -> None:
@@ -80,14 +97,6 @@ class TopicModel(nn.Module, ABC):
     @abstractmethod
     def _topics(self) -> Tensor:
         """(S, K, V)."""
-
-    @abstractmethod
-    def _infer(self, tokens: Tokens) -> Tensor:
-        """(S, D, K)."""
-
-    @abstractmethod
-    def _forward(self, counts: Tensor) -> Tensor:
-        """(B, V) -> (S, B, K)."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -136,27 +145,6 @@ class TopicModel(nn.Module, ABC):
         self._adopt(self._training_corpus(corpus))
         return self
 
-    def transform(self, corpus: Any) -> Tensor:
-        """Topic shares (D, K) of a corpus, texts, token lists or a matrix in the model's columns.
-
-        Raw text is read as the training text was. A row's result depends on that row alone.
-        """
-        tokens = self._encode(corpus)
-        with torch.no_grad():
-            return self._by_seed(distributions("The topic shares", self._infer(tokens)))
-
-    def forward(self, batch: Batch | Tensor) -> Tensor:
-        """Topic shares (B, K) of a batch, or of dense counts (B, V), which may be fractions."""
-        return self._by_seed(self._forward(self._counts(batch)))
-
-    def loss(self, batch: Batch | Tensor) -> Tensor:
-        """The negative log-likelihood of the words: the mean over seeds and non-empty documents."""
-        counts = self._counts(batch)
-        shares = self._forward(counts)
-        logs = (shares @ self._topics().to(shares.dtype)).clamp(min=1e-30).log()
-        documents = (counts.sum(1) > 0).sum().clamp(min=1)
-        return -(counts * logs).sum() / (documents * len(shares))
-
     def top_words(self, n: int = 10, by: str = "probability") -> list[Any]:
         """K lists of words, ranked by probability, frex, lift, score or relevance."""
         return self._by_seed(self._top_words(n, by))
@@ -192,6 +180,7 @@ class TopicModel(nn.Module, ABC):
             name: (tensor if name in self.SHARED else tensor[i : i + 1]).clone()
             for name, tensor in self._state().items()
         }
+        one.covariates = self.covariates
         one._restore(self._vocabulary, self.text_settings, self.sizes, state)
         one.histories, one._remembered = self.histories[i : i + 1], self._remembered
         return one
@@ -204,12 +193,10 @@ class TopicModel(nn.Module, ABC):
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
 
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        """Other topics make the record of the training documents void."""
-        before = self._topics().clone() if self.histories else None
-        super()._load_from_state_dict(*arguments, **options)
-        if before is not None and not torch.equal(before, self._topics()):
-            self.histories = []
+    @property
+    def _working_device(self) -> torch.device:
+        """Apple's GPUs have neither Triton nor float64, and the CPU kernels beat plain torch."""
+        return torch.device("cpu") if self.device.type == "mps" else self.device
 
     def _training_corpus(self, documents: Any) -> Corpus:
         corpus = as_corpus(documents)
@@ -268,10 +255,15 @@ class TopicModel(nn.Module, ABC):
         self._require_built()
         return self._columns.counts(batch, self.device)
 
-    def _top_words(self, n: int, by: str) -> list[list[list[str]]]:
+    def _top_words(self, n: int, by: str, topics: Tensor | None = None) -> list[list[list[str]]]:
         self._require_built()
-        top = top_word_numbers(self._topics().detach(), self.word_frequencies, n, by).tolist()
-        return [[[self._vocabulary[word] for word in topic] for topic in seed] for seed in top]
+        topics = self._topics().detach() if topics is None else topics
+        return self._spelled(top_word_numbers(topics, self.word_frequencies, n, by))
+
+    def _spelled(self, numbers: Tensor) -> list[list[list[str]]]:
+        """(S, K, n), where -1 is no word."""
+        words = self._vocabulary
+        return [[[words[w] for w in row if w >= 0] for row in rows] for rows in numbers.tolist()]
 
     def _training_documents(self, method: str) -> Corpus:
         self._require_built()
@@ -291,14 +283,30 @@ class TopicModel(nn.Module, ABC):
         if not self.sizes:
             raise ValueError(f"This {type(self).__name__} is not fitted. Call fit(corpus) first.")
 
+    def _require_one_seed(self, method: str) -> None:
+        self._require_built()
+        if len(self.seeds) > 1:
+            raise ValueError(f"{method} needs one seed's fit. Call model.replica(i).{method}().")
+
     def _require_fitted(self) -> None:
         if not self.histories:
             raise ValueError(f"This {type(self).__name__} is not fitted. Call fit(corpus) first.")
+
+
+def _note_topics(model: Any, *_: Any) -> None:
+    model._topics_before = model._topics().detach().clone() if model.histories else None
+
+
+def _void_if_other_topics(model: Any, *_: Any) -> None:
+    """After `load_state_dict`, other topics make the record of the training documents void."""
+    before = vars(model).pop("_topics_before")
+    if before is not None and not torch.equal(before, model._topics()):
+        model.histories = []
 
 
 def distributions(name: str, rows: Tensor) -> Tensor:
     """`rows` (..., n), once each is seen to be finite, not negative, and to sum to 1."""
     tolerance = max(1e-3, 4 * torch.finfo(rows.dtype).eps)
     if rows.numel() and not bool(((rows.sum(-1) - 1).abs().max() < tolerance) & (rows.min() >= 0)):
-        raise FloatingPointError(f"{name} are not probabilities. Try priors nearer their defaults.")
+        raise FloatingPointError(f"{name} are not probabilities. Try settings nearer the defaults.")
     return rows

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from safetensors.torch import load_file, save_file
 
 from ..data import checks, folders
+from ..data.covariates import Covariates
 from ..data.text import TextSettings, Tokenizer
 from ..inference.history import History
 from .arguments import device_of
@@ -30,6 +31,7 @@ def save(model: "TopicModel", folder: Path) -> None:
             "histories": [asdict(history) for history in model.histories],
             "text_settings": model.text_settings and model.text_settings.to_json(),
             "vocabulary": model.vocabulary,
+            "covariates": model.covariates.to_json(),
         }
         folders.write_manifest(scratch, MANIFEST, content)
         shutil.copymode(scratch / MANIFEST, scratch / TENSORS)  # safetensors ignores the umask
@@ -46,6 +48,7 @@ def load(
         state = {name: tensor.clone() for name, tensor in load_file(folder / TENSORS).items()}
         if saved["sizes"]["documents"] != len(state["lengths"]):
             raise ValueError("its number of documents does not fit its tensors.")
+        model.covariates = Covariates.from_json(saved.get("covariates", {}))
         model._restore(
             checks.word_list("vocabulary", saved["vocabulary"]),
             settings and TextSettings.from_json(settings, tokenizer),

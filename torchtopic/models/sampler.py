@@ -9,6 +9,7 @@ from torch import Tensor
 from torchtopic_kernels.block import padded
 
 from ..data import checks
+from ..data.batches import Batch
 from ..data.tokens import Tokens
 from ..inference import draws
 from ..inference.chain import Chain
@@ -17,6 +18,7 @@ from ..inference.schedule import DRAWS, Schedule
 from ..nn.document_priors import DocumentPrior, SharedAlpha
 from ..nn.fold_in import shares_of_counts, shares_of_tokens
 from ..nn.word_priors import WordPrior
+from . import pyro_programs
 from .base import TopicModel, distributions
 
 
@@ -59,7 +61,7 @@ class Sampler(TopicModel):
         schedule, keep = Schedule.of(iters), checks.flag("keep_theta_draws", keep_theta_draws)
         corpus, size = self._training_corpus(corpus), self.num_topics
         tokens, wanted = corpus.tokens, schedule.draws * keep
-        check_memory(tokens, size, len(self.seeds), wanted, self._sampling_device)
+        check_memory(tokens, size, len(self.seeds), wanted, self._working_device)
         if size > len(tokens.words):
             checks.warn(
                 f"num_topics is {size:,} but the corpus has {len(tokens.words):,} tokens, "
@@ -81,6 +83,33 @@ class Sampler(TopicModel):
         self._take_priors(document_prior, word_prior)
         return self
 
+    def transform(self, corpus: Any) -> Tensor:
+        """Topic shares (D, K) of a corpus, texts, token lists or a matrix in the model's columns.
+
+        Raw text is read as the training text was. A row's result depends on that row alone.
+        """
+        tokens = self._encode(corpus)
+        with torch.no_grad():
+            found = shares_of_tokens(tokens, self.topics, self.concentration)
+        return self._by_seed(distributions("The topic shares", found))
+
+    def forward(self, batch: Batch | Tensor) -> Tensor:
+        """Topic shares (B, K) of a batch, or of dense counts (B, V), which may be fractions."""
+        return self._by_seed(self._forward(self._counts(batch)))
+
+    def loss(self, batch: Batch | Tensor) -> Tensor:
+        """The negative log-likelihood of the words: the mean over seeds and non-empty documents."""
+        counts = self._counts(batch)
+        shares = self._forward(counts)
+        logs = (shares @ self._topics().to(shares.dtype)).clamp(min=1e-30).log()
+        documents = (counts.sum(1) > 0).sum().clamp(min=1)
+        return -(counts * logs).sum() / (documents * len(shares))
+
+    def to_pyro(self) -> pyro_programs.Programs:
+        """A Pyro model and guide over a batch. Both return the sampled shares (B, K)."""
+        self._require_one_seed("to_pyro")
+        return pyro_programs.dirichlet(self)
+
     @property
     def theta_draws(self) -> Tensor | None:
         """Posterior draws of the training documents' shares, (draws, D, K); None if not kept."""
@@ -99,7 +128,7 @@ class Sampler(TopicModel):
         return self._by_seed(self._redrawn(corpus).to(self.device))
 
     def _from_kept(self) -> Tensor:
-        lengths, device = self.lengths.cpu().numpy(), self._sampling_device
+        lengths, device = self.lengths.cpu().numpy(), self._working_device
         kept, alpha = self.kept.to(device), self.concentration.to(device, torch.float32)
         # The kernels index by these unchecked, and they may have come from a file.
         in_range = 0 <= int(kept.min()) <= int(kept.max()) < self.num_topics
@@ -108,7 +137,7 @@ class Sampler(TopicModel):
         return draws.shares_from_kept(kept, lengths, alpha, torch.tensor(self.seeds).to(device))
 
     def _redrawn(self, corpus: Any) -> Tensor:
-        tokens, device = self._encode(corpus), self._sampling_device
+        tokens, device = self._encode(corpus), self._working_device
         alpha = self.concentration.to(device, torch.float32)
         start = torch.nn.functional.pad(alpha, (0, padded(self.num_topics) - self.num_topics))
         chain = self._chain(tokens, SharedAlpha(start, tokens.lengths, learn=False))
@@ -118,12 +147,7 @@ class Sampler(TopicModel):
 
     def _chain(self, tokens: Tokens, prior: DocumentPrior) -> Chain:
         sizes = [self.num_topics] * len(self.seeds)
-        return Chain(tokens, sizes, self.seeds, prior, self._sampling_device)
-
-    @property
-    def _sampling_device(self) -> torch.device:
-        """Apple's GPUs have neither Triton nor float64, and the CPU kernels beat plain torch."""
-        return torch.device("cpu") if self.device.type == "mps" else self.device
+        return Chain(tokens, sizes, self.seeds, prior, self._working_device)
 
     def _create_state(self) -> None:
         seeds, size, words = len(self.seeds), self.num_topics, len(self._vocabulary)
@@ -137,9 +161,6 @@ class Sampler(TopicModel):
 
     def _topics(self) -> Tensor:
         return self.topics
-
-    def _infer(self, tokens: Tokens) -> Tensor:
-        return shares_of_tokens(tokens, self.topics, self.concentration)
 
     def _forward(self, counts: Tensor) -> Tensor:
         return shares_of_counts(counts, self.topics, self.concentration)

@@ -1,6 +1,6 @@
 """The DataFrames that describe a fit, one for each seed. Empty documents count in none."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
@@ -42,6 +42,22 @@ def document_tables(
         frame = pd.DataFrame({**columns, "share": of_seed[rows, topic].float().numpy()})
         frames.append(frame if texts is None else frame.assign(text=[texts[row] for row in rows]))
     return frames
+
+
+def content_tables(labels: list[Any], ranked: dict[str, list[list[list[str]]]]) -> list["DataFrame"]:
+    """From, for each column of words, (S A) x K lists."""
+    import pandas as pd
+
+    any_lists = next(iter(ranked.values()))
+    return [
+        pd.DataFrame(
+            {"topic": topic, "level": label}
+            | {name: ", ".join(lists[first + level][topic]) for name, lists in ranked.items()}
+            for topic in range(len(any_lists[0]))
+            for level, label in enumerate(labels)
+        )
+        for first in range(0, len(any_lists), len(labels))
+    ]
 
 
 def with_seeds(frames: list["DataFrame"], seeds: list[int]) -> "DataFrame":

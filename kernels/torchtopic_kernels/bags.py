@@ -1,0 +1,72 @@
+"""Documents as counts of their distinct words, as the variational ops take them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Bags:
+    """The rows of a CSR matrix of counts, on one device.
+
+    Attributes
+    ----------
+    offsets : int64 (D + 1,)
+    words, amounts : int32 (E,), float32 (E,)
+    order : int64 (D,)
+        The documents from most distinct words to fewest. It changes no result.
+    sizes : int64 (D,), in host memory
+        Those numbers, in that order.
+    """
+
+    offsets: Tensor
+    words: Tensor
+    amounts: Tensor
+    order: Tensor
+    sizes: np.ndarray
+
+    @classmethod
+    def of(
+        cls, offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray, device: torch.device | str
+    ) -> "Bags":
+        sizes = np.diff(offsets).astype(np.int64)
+        order = np.argsort(-sizes, kind="stable")
+        arrays = [(offsets, np.int64), (words, np.int32), (amounts, np.float32), (order, np.int64)]
+        a, b, c, d = (torch.from_numpy(np.ascontiguousarray(*pair)).to(device) for pair in arrays)
+        return cls(a, b, c, d, sizes[order])
+
+    @classmethod
+    def of_dense(cls, counts: Tensor, levels: Tensor) -> "Bags":
+        """From (B, V), numbering word v of a document at level a as a V + v."""
+        rows, words = counts.nonzero(as_tuple=True)
+        offsets = torch.searchsorted(rows.contiguous(), torch.arange(len(counts) + 1).to(rows))
+        parts = offsets, words + levels[rows] * counts.shape[1], counts.detach()[rows, words].float()
+        a, b, c = (part.cpu().numpy() for part in parts)
+        return cls.of(a, b, c, counts.device)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def padded(self, budget: int, least: int = 1) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Groups of like size as (documents (B,), words (B, E), amounts (B, E)), padded with zeros.
+
+        A group has about `budget` entries, where a document counts as at least `least`.
+        """
+        start = 0
+        while start < len(self):
+            size = int(self.sizes[start])
+            docs = self.order[start : start + max(1, budget // max(size, least))]
+            yield docs, *self._rows(self.offsets[docs], self.offsets[docs + 1], size)
+            start += len(docs)
+
+    def rectangle(self) -> tuple[Tensor, Tensor]:
+        """The words and amounts (D, E) of all documents, padded with zeros."""
+        return self._rows(self.offsets[:-1], self.offsets[1:], int(self.sizes.max(initial=0)))
+
+    def _rows(self, starts: Tensor, stops: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        places = starts[:, None] + torch.arange(size, device=starts.device)
+        real = places < stops[:, None]
+        return self.words[places * real].long(), self.amounts[places * real] * real

@@ -1,0 +1,158 @@
+"""A model's covariates: how they were encoded in the fit, and documents that carry them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtopic_kernels.bags import Bags
+
+from . import checks
+from .design import Design
+from .levels import Levels
+from .tables import table_of
+from .tokens import runs
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+FARTHEST = 1e4  # standard deviations; the shares have long been 0 and 1 by then
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """The encodings of `prevalence` and `content`, each None if the model has no such thing."""
+
+    design: Design | None = None
+    levels: Levels | None = None
+
+    @staticmethod
+    def learn(used: np.ndarray, table: Any, prevalence: Any, content: Any) -> "Covariates":
+        """From the documents marked in `used` (D,)."""
+        return Covariates(
+            None if prevalence is None else Design.learn("prevalence", prevalence, table, used),
+            None if content is None else Levels.learn("content", content, table, used),
+        )
+
+    @property
+    def num_columns(self) -> int:
+        """1 + P."""
+        return 1 + (len(self.design.names) if self.design else 0)
+
+    @property
+    def num_levels(self) -> int:
+        return len(self.levels.labels) if self.levels else 1
+
+    def encode(
+        self, used: np.ndarray, table: Any, prevalence: Any, content: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of the standard design, float32 (D, 1 + P), and levels, int64 (D,)."""
+        design = np.ones((len(used), self.num_columns), np.float32)
+        levels = np.zeros(len(used), np.int64)
+        if self.design is not None:
+            source = _source("prevalence", prevalence, self.design.formula, table)
+            if self.design.names:
+                _require("prevalence", source, self.design.variables)
+                design[:, 1:] = self.design.standard(source, used).clip(-FARTHEST, FARTHEST)
+        if self.levels is not None:
+            column = self.levels.column
+            source = _source("content", content, column, table)
+            _require("content", source, [] if column is None else [column])
+            levels = self.levels.numbers(source, used)
+        given = [("prevalence", prevalence, self.design), ("content", content, self.levels)]
+        for name, value, encoding in given:
+            if value is not None and encoding is None:
+                raise ValueError(f"The model was fitted without {name}, so it takes none.")
+        return design, levels
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: part.to_json() for name, part in vars(self).items() if part is not None}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Covariates":
+        return Covariates(
+            Design.from_json(stored["design"]) if "design" in stored else None,
+            Levels.from_json(stored["levels"]) if "levels" in stored else None,
+        )
+
+
+def table_for(num_docs: int, metadata: Any, data: Any) -> Any:
+    """`data` if it was given, else the documents' own metadata, if any."""
+    if data is None:
+        return metadata
+    checks.same_rows("data", len(table := table_of("data", data)), num_docs)
+    return table
+
+
+def _source(name: str, given: Any, stored: str | None, table: Any) -> Any:
+    """The table, for a model that stored a formula or a column's name; else the given values."""
+    if isinstance(given, str):
+        if stored is None or _bare(given) != _bare(stored):
+            raise ValueError(
+                f"The model was fitted with {name}={stored!r}, which it applies itself. "
+                f"Leave out {name}={given!r}."
+                if stored
+                else f"The model was fitted with values for {name}, so pass values and no formula."
+            )
+        return table
+    return table if given is None and stored is not None else given
+
+
+def _bare(formula: str) -> str:
+    return "".join(formula.split()).lstrip("~").replace("`", "")
+
+
+def _require(name: str, source: Any, columns: list[str]) -> None:
+    if source is None:
+        raise ValueError(
+            f"The model's {name} needs the columns {checks.listing(columns)}. Pass a corpus that "
+            "has them as metadata, or a table as data=."
+            if columns
+            else f"The model was fitted with {name}. Pass {name}= for these documents too."
+        )
+
+
+@dataclass(frozen=True)
+class Described:
+    """Documents with their covariates, in host memory.
+
+    Attributes
+    ----------
+    counts : CSR (D, V)
+    design : float32 (D, 1 + P)
+    levels : int64 (D,)
+    """
+
+    counts: "csr_matrix"
+    design: np.ndarray
+    levels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    def __getitem__(self, rows: np.ndarray) -> "Described":
+        return Described(self.counts[rows], self.design[rows], self.levels[rows])
+
+    def with_tokens(self) -> "Described":
+        rows = np.flatnonzero(np.diff(self.counts.indptr))
+        return self if len(rows) == len(self) else self[rows]
+
+    def on(self, device: torch.device, rows: slice = slice(None)) -> tuple[Bags, Tensor]:
+        """Bags in which word v at level a is number a V + v, and the design."""
+        start, stop, _ = rows.indices(len(self))
+        offsets = self.counts.indptr[start : stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        words, levels = self.counts.indices[entries], self.levels[rows]
+        if levels.any():
+            words = words + np.repeat(levels * self.counts.shape[1], np.diff(offsets))
+        bags = Bags.of(offsets - offsets[0], words, self.counts.data[entries], device)
+        return bags, torch.from_numpy(self.design[rows]).to(device)
+
+    def blocks(self, width: int, device: torch.device) -> Iterator[tuple[slice, Bags, Tensor]]:
+        """Runs of documents for which `width` numbers each, and the words, fit a budget."""
+        cells = self.counts.indptr + width * np.arange(len(self) + 1)
+        for rows in runs(cells, 2**22 if device.type == "cpu" else 2**26):
+            yield rows, *self.on(device, rows)

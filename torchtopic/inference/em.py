@@ -1,0 +1,180 @@
+"""Variational EM for the logistic-normal models: over all documents, or by minibatches."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtopic_kernels.bags import Bags
+from torchtopic_kernels.expected import add_expected
+from torchtopic_kernels.newton import newton
+from torchtopic_kernels.newton.reference import shares
+
+from ..data import checks
+from ..data.covariates import Described
+from ..nn.logistic_normal import LogisticNormal
+from .history import History
+from .m_step import Pooled, Statistics, update_prior, update_topics
+from .progress import progress_bar
+
+
+class EM:
+    """Fits `network` in place, to documents that all have tokens.
+
+    An iteration takes one Newton step for each document, from where the last one left it. The
+    objective is Laplace's log-likelihood per token. Seeds that have converged leave the batch.
+    """
+
+    CHECK_EVERY, MOST = 5, 500
+    TOLERANCE = 1e-5  # of the objective, for each iteration
+    UNIT = "iteration"
+
+    def __init__(self, network: LogisticNormal, documents: Described) -> None:
+        self.result, self.documents, self.done = network, documents, 0
+        self.network = copy.deepcopy(network).requires_grad_(False)
+        self.device, self.pooled = network.word_logits.device, Pooled.start(network)
+        self.active = list(range(len(network.word_logits)))
+        self.histories = [History([], [], False) for _ in self.active]
+        self.unread: list[tuple[int, Tensor]] = []
+        self._prepare()
+
+    def _prepare(self) -> None:
+        seeds, _, size = self.network.word_logits.shape
+        self.tokens = int(self.documents.counts.sum())
+        self.blocks = [block[1:] for block in self.documents.blocks(seeds * size, self.device)]
+        self.carried = [self.network.mean(design) for _, design in self.blocks]  # eta
+
+    def step(self) -> None:
+        """One iteration. The host reads nothing from the device."""
+        sums, table, evidence = Statistics.zeros(self.network), self.network.table(), 0
+        for (bags, design), eta in zip(self.blocks, self.carried, strict=True):
+            evidence += self._expect(bags, design, table, eta, 1 if self.done else 2, 0, sums)
+        self._maximise(sums)
+        self.unread.append((self.done, torch.as_tensor(evidence) / self.tokens))
+
+    def run(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
+        """Exactly `iters` iterations, or by default as many as each seed needs."""
+        with progress_bar(progress, label, iters, self.UNIT) as bar:
+            while self.active:
+                self.step()
+                bar.update()
+                last = self.done == (iters or self.MOST)
+                if last or self.done % self.CHECK_EVERY == 0:
+                    self._record()
+                    converged = [self.histories[seed].converged for seed in self.active]
+                    self._retire([last or (done and iters is None) for done in converged])
+        if iters is None and not all(history.converged for history in self.histories):
+            checks.warn(
+                f"The fit had not converged after {self.MOST:,} {self.UNIT}s. Look at "
+                "model.history, and pass a larger iters or fewer topics."
+            )
+        return self.histories
+
+    def _expect(
+        self, bags: Bags, design: Tensor, table: Tensor, eta: Tensor, steps: int, tolerance: float,
+        sums: Statistics | None,
+    ) -> Tensor:  # fmt: skip
+        """Move `eta`, add to `sums`, and return the documents' summed objective, float64 (S,)."""
+        prior = self.network.mean(design), self.network.precision()
+        evidence, spread = newton(bags, table, *prior, eta, steps, tolerance, spread=bool(sums))
+        if sums:
+            add_expected(bags, shares(eta), table, sums.words)
+            x, eta = design.double(), eta.double()
+            sums.gram += x.T @ x
+            sums.cross += x.T @ eta
+            sums.square += eta.mT @ eta
+            sums.spread += spread
+        return evidence.double().sum(1) + len(bags) * self.network.log_normaliser().double()
+
+    def _maximise(self, sums: Statistics) -> None:
+        update_topics(self.network, sums.words)
+        update_prior(self.network, self.pooled, sums, len(self.documents))
+        self.done += 1
+
+    def _record(self) -> None:
+        iterations, values = zip(*self.unread, strict=True)
+        self.unread, table = [], torch.stack(values, 1).cpu()
+        if not table.isfinite().all():
+            raise FloatingPointError(
+                f"The objective is not finite by {self.UNIT} {self.done}. Try fewer topics."
+            )
+        for seed, found in zip(self.active, table.tolist(), strict=True):
+            before = self.histories[seed]
+            objective = before.objective + found
+            converged = self._converged(np.array(objective))
+            self.histories[seed] = History([*before.iterations, *iterations], objective, converged)
+
+    def _converged(self, objective: np.ndarray) -> bool:
+        """Laplace's objective can fall as well as rise, so it is the distance moved that counts."""
+        moves = np.abs(np.diff(objective[-1 - self.CHECK_EVERY :]))
+        small = self.TOLERANCE * max(1, abs(objective[-1]))
+        return bool(len(moves) == self.CHECK_EVERY and moves.mean() < small)
+
+    def _retire(self, finished: list[bool]) -> None:
+        if not any(finished):
+            return
+        own, kept = self.network.state_dict(keep_vars=True), np.flatnonzero(~np.array(finished))
+        places = torch.from_numpy(kept).to(self.device)
+        for name, result in self.result.state_dict().items():
+            for place in np.flatnonzero(finished).tolist():
+                result[self.active[place]] = own[name][place]
+            own[name].data = own[name][places]
+        self.active = [self.active[place] for place in kept]
+        self.carried = [tensor[places] for tensor in self.carried]
+        self.pooled = Pooled(self.pooled.noise[places], self.pooled.slopes[places])
+
+
+class MinibatchEM(EM):
+    """Online EM (Cappe and Moulines 2009), which keeps running statistics and no document's state.
+
+    The objective is that of one fixed sample of the documents. Seeds share their minibatches.
+    """
+
+    CHECK_EVERY, MOST = 20, 5000
+    TOLERANCE = 2e-4  # of the objective, between checks
+    UNIT = "minibatch"
+    FORGETTING = 0.6  # minibatch t has the weight t^-0.6
+    STEPS, NEAR = 10, 0.3  # of Newton's method, from the prior mean
+    SAMPLE = 4096
+
+    def __init__(self, network: LogisticNormal, documents: Described, batch_size: int) -> None:
+        self.batch_size = batch_size
+        super().__init__(network, documents)
+
+    def _prepare(self) -> None:
+        self.batches = minibatches(len(self.documents), self.batch_size)
+        sample = self.documents[next(minibatches(len(self.documents), self.SAMPLE, seed=1))]
+        self.sample, self.tokens = sample.on(self.device), int(sample.counts.sum())
+        self.carried = list(vars(Statistics.zeros(self.network)).values())
+
+    def step(self) -> None:
+        batch, sums = self.documents[next(self.batches)], Statistics.zeros(self.network)
+        self._infer(*batch.on(self.device), sums)
+        weight, scale = (self.done + 1) ** -self.FORGETTING, len(self.documents) / len(batch)
+        for running, new in zip(self.carried, vars(sums).values(), strict=True):
+            running.mul_(1 - weight).add_(new, alpha=weight * scale)
+        self._maximise(Statistics(*self.carried))
+
+    def _infer(self, bags: Bags, design: Tensor, sums: Statistics | None) -> Tensor:
+        table, eta = self.network.table(), self.network.mean(design)
+        return self._expect(bags, design, table, eta, self.STEPS, self.NEAR, sums)
+
+    def _record(self) -> None:
+        self.unread.append((self.done, self._infer(*self.sample, None) / self.tokens))
+        super()._record()
+
+    def _converged(self, objective: np.ndarray) -> bool:
+        """The objective is noisy here, so the last checks must fail to beat those before them."""
+        small = self.TOLERANCE * max(1, abs(objective[-1]))
+        return bool(len(objective) > 2 and objective[-2:].max() - objective[:-2].max() < 2 * small)
+
+
+def minibatches(num_docs: int, batch_size: int, seed: int = 0) -> Iterator[Any]:
+    """Rows, for ever: each pass is a new shuffle, cut into equal batches of about `batch_size`."""
+    rng = np.random.default_rng(seed)
+    while True:
+        for rows in np.array_split(rng.permutation(num_docs), -(-num_docs // batch_size)):
+            yield np.sort(rows)

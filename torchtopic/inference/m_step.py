@@ -1,0 +1,116 @@
+"""The M-step of the logistic-normal models, from statistics that add over documents."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..nn.logistic_normal import LogisticNormal, even_covariance
+
+SMOOTHING = 0.01  # added to each word's count in each topic, so that none is ruled out
+# A level changes a word's rate only by what its count deviates beyond this many standard errors,
+# plus one token. For a single coefficient that is near the choice by AIC that stm makes.
+THRESHOLD = 2**0.5
+
+
+@dataclass
+class Statistics:
+    """Sums over documents, all float64, with x a row of the design.
+
+    Attributes
+    ----------
+    words : (S, A V, K)
+        Expected counts.
+    gram, cross : (S, 1 + P, 1 + P) and (S, 1 + P, M)
+        Of x x' and x eta'.
+    square, spread : (S, M, M)
+        Of eta eta' and of the posterior covariance.
+    """
+
+    words: Tensor
+    gram: Tensor
+    cross: Tensor
+    square: Tensor
+    spread: Tensor
+
+    @staticmethod
+    def zeros(network: LogisticNormal) -> "Statistics":
+        (seeds, words, size), columns = network.word_logits.shape, network.coefficients.shape[1]
+        rows, free = network.level_shares.shape[1] * words, size - 1
+        shapes = (rows, size), (columns, columns), (columns, free), (free, free), (free, free)
+        zeros = network.word_logits.new_zeros
+        return Statistics(*(zeros(seeds, *shape, dtype=torch.float64) for shape in shapes))
+
+
+def update_topics(network: LogisticNormal, words: Tensor) -> None:
+    """From expected counts (S, A V, K). With content, one round of a Poisson lasso's coordinates."""
+    counts = words.float().unflatten(1, (network.level_shares.shape[1], -1))
+    smoothed = counts.sum(1).add_(SMOOTHING)
+    if network.level_logits is None or network.interactions is None:
+        network.word_logits.copy_(smoothed.log_())
+        return
+    common, own = network.level_logits, network.interactions
+    sizes = counts.sum(2, keepdim=True) + SMOOTHING
+    expected = network.by_level() * sizes
+    network.word_logits += (smoothed / expected.sum(1)).log()
+    neutral = smoothed[:, None] * sizes / sizes.sum(1, keepdim=True)
+    for logits in (common, own):
+        expected = network.by_level() * sizes
+        seen, without, usual = (t.sum_to_size(logits.shape) for t in (counts, expected, neutral))
+        without, penalty = without / logits.exp(), 1 + THRESHOLD * usual.sqrt()
+        logits.copy_((without.clamp(seen - penalty, seen + penalty) / without).log())
+
+
+@dataclass
+class Pooled:
+    """stm's prior on the prevalence coefficients, fitted by variational Bayes for each topic.
+
+    The slopes are normal about 0, with a variance that has a heavy-tailed prior of its own. The
+    design is whitened, so each update is a few scalars, kept from one M-step to the next.
+
+    Attributes
+    ----------
+    noise, slopes : float64 (S, 1, M)
+        The precisions of the residuals and of the slopes.
+    """
+
+    noise: Tensor
+    slopes: Tensor
+
+    ROUNDS = 3
+
+    @staticmethod
+    def start(network: LogisticNormal) -> "Pooled":
+        ones = torch.ones_like(network.coefficients[:, :1], dtype=torch.float64)
+        return Pooled(ones, ones * network.coefficients.shape[1])
+
+    def shrink(self, least_squares: Tensor, residual: Tensor, docs: int) -> Tensor:
+        """Coefficients (S, 1 + P, M) and their residual sums of squares (S, 1, M) -> shrunk."""
+        if not (columns := least_squares.shape[1] - 1):
+            return least_squares
+        size = least_squares[:, 1:].square().sum(1, keepdim=True)
+        for _ in range(self.ROUNDS):
+            variance = 1 / (self.noise * docs + self.slopes)
+            kept = self.noise * docs * variance
+            errors = residual + docs * ((1 - kept) ** 2 * size + columns * variance)
+            self.noise = (docs + 1) / (errors + 1 / self.noise + 2 / (self.noise + 1))
+            spread = 4 / (self.slopes + 1) + kept**2 * size + columns * variance
+            self.slopes = (columns + 1) / spread
+        return torch.cat([least_squares[:, :1], kept * least_squares[:, 1:]], 1)
+
+
+def update_prior(network: LogisticNormal, pooled: Pooled, sums: Statistics, docs: int) -> None:
+    """The coefficients, and then the covariance about the new means."""
+    gram, device = sums.gram, sums.gram.device
+    # Minibatches may not have met a rare level yet.
+    ridge = 1e-6 * torch.eye(gram.shape[1], dtype=gram.dtype, device=device)
+    least_squares = torch.linalg.solve_ex(gram + ridge, sums.cross).result
+    residual = sums.square.diagonal(0, 1, 2) - (least_squares * sums.cross).sum(1)
+    coefficients = pooled.shrink(least_squares, residual[:, None].clamp(min=0), docs)
+    crossed = coefficients.mT @ (gram @ coefficients / 2 - sums.cross)
+    scatter = sums.square + crossed + crossed.mT + sums.spread
+    # A few imagined documents keep the covariance invertible in float32, whatever the corpus.
+    imagined = 1 + docs / 10_000
+    scatter += imagined * even_covariance(scatter.shape[1], device)
+    network.coefficients.copy_(coefficients)
+    network.set_covariance(scatter / (docs + imagined))

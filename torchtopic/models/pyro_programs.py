@@ -1,0 +1,70 @@
+"""Models as Pyro programs, to extend with other likelihoods. Pyro is imported on first use."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchtopic_kernels.newton.reference import shares
+
+if TYPE_CHECKING:
+    from .logistic import Logistic
+    from .sampler import Sampler
+
+
+class Programs(NamedTuple):
+    """Each takes what `forward` takes, and returns the sampled shares (B, K).
+
+    The latent site is in the plate "documents", and "words" is the log-likelihood of the tokens
+    with their topics summed out. Both read the torchtopic model's parameters as they stand.
+    """
+
+    model: Callable[..., Tensor]
+    guide: Callable[..., Tensor]
+
+
+def logistic_normal(owner: "Logistic") -> Programs:
+    """The latent site is "eta", and the guide is each document's Laplace posterior."""
+    import pyro
+    from pyro.distributions import MultivariateNormal
+
+    def model(batch: Any, **covariates: Any) -> Tensor:
+        laplace, (counts, design, levels) = owner._layer_inputs(batch, **covariates)
+        objective = laplace.objectives(counts, design, levels)[-1]
+        prior = MultivariateNormal(objective.mean[0], precision_matrix=objective.precision[0])
+        with pyro.plate("documents", len(counts), dim=-1, device=counts.device):
+            theta = shares(pyro.sample("eta", prior))
+            mixed = torch.einsum("...bk,bek->...be", theta, objective.columns[0])
+            pyro.factor("words", (objective.amounts * mixed.log()).sum(-1))
+        return theta
+
+    def guide(batch: Any, **covariates: Any) -> Tensor:
+        posterior = owner._posterior(batch, **covariates)
+        mode, factor = posterior.eta[0], posterior.factor()[0]
+        with pyro.plate("documents", len(mode), dim=-1, device=mode.device):
+            normal = MultivariateNormal(mode, precision_matrix=factor @ factor.mT)
+            return shares(pyro.sample("eta", normal))
+
+    return Programs(model, guide)
+
+
+def dirichlet(owner: "Sampler") -> Programs:
+    """The latent site is "theta", and the guide adds the fold-in's expected counts to alpha."""
+    import pyro
+    from pyro.distributions import Dirichlet
+
+    def model(batch: Any) -> Tensor:
+        counts = owner._counts(batch)
+        with pyro.plate("documents", len(counts), dim=-1, device=counts.device):
+            theta = pyro.sample("theta", Dirichlet(owner.concentration[0]))
+            pyro.factor("words", (counts * (theta @ owner.topics[0]).log()).sum(-1))
+        return theta
+
+    def guide(batch: Any) -> Tensor:
+        counts = owner._counts(batch)
+        total = counts.sum(1, keepdim=True) + owner.concentration.sum()
+        with pyro.plate("documents", len(counts), dim=-1, device=counts.device):
+            return pyro.sample("theta", Dirichlet(total * owner._forward(counts)[0]))
+
+    return Programs(model, guide)
