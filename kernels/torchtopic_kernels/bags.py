@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -43,12 +44,22 @@ class Bags:
         """From (B, V), numbering word v of a document at level a as a V + v."""
         rows, words = counts.nonzero(as_tuple=True)
         offsets = torch.searchsorted(rows.contiguous(), torch.arange(len(counts) + 1).to(rows))
-        parts = offsets, words + levels[rows] * counts.shape[1], counts.detach()[rows, words].float()
+        parts = (
+            offsets,
+            words + levels[rows] * counts.shape[1],
+            counts.detach()[rows, words].float(),
+        )
         a, b, c = (part.cpu().numpy() for part in parts)
         return cls.of(a, b, c, counts.device)
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        """Each document's number of tokens, float32 (D,)."""
+        running = torch.nn.functional.pad(self.amounts.cumsum(0, dtype=torch.float64), (1, 0))
+        return running[self.offsets].diff().float()
 
     def padded(self, budget: int, least: int = 1) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Groups of like size as (documents (B,), words (B, E), amounts (B, E)), padded with zeros.

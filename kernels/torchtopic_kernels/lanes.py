@@ -77,6 +77,19 @@ class Value:
         )
         return Value(self.builder, self.builder.call(fused, [self.raw, factor.raw, term.raw]))
 
+    def polynomial(self, lowest_first: Sequence[float]) -> "Value":
+        total = self.like(float(lowest_first[-1]))
+        for coefficient in reversed(lowest_first[:-1]):
+            total = total.times_plus(self, self.like(float(coefficient)))
+        return total
+
+    def summed(self) -> "Value":
+        """The sum of the lanes, in every lane."""
+        total, lanes = self, range(self.raw.type.count)
+        for bit in reversed(range(len(lanes).bit_length() - 1)):
+            total += total.shuffle(total, [lane ^ 2**bit for lane in lanes])
+        return total
+
     def shuffle(self, other: "Value", picks: Sequence[int]) -> "Value":
         """Lanes of this vector followed by `other`, by number."""
         mask = ir.VectorType(INT, len(picks))(list(picks))

@@ -78,19 +78,12 @@ def _llvm(name: str, x: Value) -> Value:
     return Value(x.builder, x.builder.call(function, [x.raw]))
 
 
-def _polynomial(x: Value, lowest_first: Sequence[float]) -> Value:
-    total = x.like(lowest_first[-1])
-    for coefficient in reversed(lowest_first[:-1]):
-        total = total.times_plus(x, x.like(coefficient))
-    return total
-
-
 def _exp(x: Value) -> Value:
     """2^n e^rest, for x from -87 to 88."""
     builder, n = x.builder, _llvm("rint", x * (1 / math.log(2)))
     rest = x - n * 0.693359375 - n * (math.log(2) - 0.693359375)  # the first product is exact
     power = (Value(builder, builder.fptosi(n.raw, INTS)) + 127) * 2**23
-    series = _polynomial(rest, [1 / math.factorial(i) for i in range(8)])
+    series = rest.polynomial([1 / math.factorial(i) for i in range(8)])
     return series * Value(builder, builder.bitcast(power.raw, FLOATS))
 
 
@@ -101,7 +94,7 @@ def _log(x: Value) -> Value:
     n = Value(builder, builder.ashr((bits - 0x3F3504F3).raw, bits.like(23).raw))  # sqrt(1/2)
     m = Value(builder, builder.bitcast((bits - n * 2**23).raw, FLOATS))
     ratio = (m - 1.0) / (m + 1.0)
-    series = ratio * _polynomial(ratio * ratio, [2 / i for i in (1, 3, 5, 7, 9)])
+    series = ratio * (ratio * ratio).polynomial([2 / i for i in (1, 3, 5, 7, 9)])
     return Value(builder, builder.sitofp(n.raw, FLOATS)).times_plus(x.like(math.log(2)), series)
 
 

@@ -17,12 +17,15 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from torchtopic_kernels.block import MAX_TOPICS
+from torchtopic_kernels.expected import expected
 from torchtopic_kernels.histogram import add_histogram
+from torchtopic_kernels.newton import newton
+from torchtopic_kernels.newton.reference import shares
 from torchtopic_kernels.sweep import sweep
 from torchtopic_kernels.table import fill_table
 from torchtopic_kernels.tally import tally
 
-from ..ops.conftest import random_block
+from ..ops.conftest import problem, random_block
 
 
 def compile_only(kernel, grid):
@@ -34,7 +37,15 @@ def compile_only(kernel, grid):
             usage = dict(
                 re.findall(r"(REG|STACK|LOCAL):(\d+)", subprocess.check_output(command, text=True))
             )
-        print(json.dumps({"kernel": kernel.__name__, "width": options.get("W"), **usage}))
+        print(
+            json.dumps(
+                {
+                    "kernel": kernel.__name__,
+                    "width": options.get("W") or options.get("WIDE"),
+                    **usage,
+                }
+            )
+        )
 
     return launch
 
@@ -53,6 +64,10 @@ def launch_everything():
         totals = fill_table(counts, prior, table, keys, 1, backend="cuda")
         alpha, own = torch.ones(seeds, 1 + extras, width), torch.ones(seeds, 1 + extras)
         sweep(block, topics, table, totals, alpha, own, keys.int(), keys, 1, backend="cuda")
+    for size in (3, 20, 60, 128, 1024):
+        bags, table, mean, precision = problem([3, 2], size)
+        newton(bags, table, mean, precision, mean.clone(), 1, spread=True, backend="cuda")
+        expected(bags, shares(mean), shares(mean), table, backend="cuda")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.block import Block, padded
 
 
@@ -50,3 +51,16 @@ def random_block(lengths, num_words, num_topics, device="cpu", *, extras=False, 
         multiplicity=whole(0, 4, (seeds, len(lengths)), torch.int32) if extras else None,
     )
     return block, whole(0, num_topics, (seeds, offsets[-1]), torch.int16), padded(num_topics)
+
+
+def problem(sizes, num_topics, device="cpu", *, seeds=2, variance=2.0):
+    """Bags with these numbers of distinct words, and a table, means and precisions for them."""
+    rng, free = np.random.default_rng(0), num_topics - 1
+    words = np.concatenate([np.sort(rng.choice(90, size, replace=False)) for size in sizes])
+    bags = Bags.of(np.cumsum([0, *sizes]), words, rng.integers(1, 5, len(words)), device)
+    table = np.zeros((seeds, 90, padded(num_topics)))
+    table[..., :num_topics] = rng.dirichlet([0.3] * 90, (seeds, num_topics)).mT + 1e-9
+    root = rng.normal(size=(seeds, free, free)) / num_topics**0.5
+    precision = np.linalg.inv(variance * (root @ root.mT + np.eye(free)))
+    arrays = table, rng.normal(size=(seeds, len(sizes), free)), precision
+    return bags, *(torch.tensor(array, dtype=torch.float32, device=device) for array in arrays)

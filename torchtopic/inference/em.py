@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchtopic_kernels.bags import Bags
-from torchtopic_kernels.expected import add_expected
+from torchtopic_kernels.expected import expected
 from torchtopic_kernels.newton import newton
 from torchtopic_kernels.newton.reference import shares
 
@@ -78,10 +78,14 @@ class EM:
         sums: Statistics | None,
     ) -> Tensor:  # fmt: skip
         """Move `eta`, add to `sums`, and return the documents' summed objective, float64 (S,)."""
-        prior = self.network.mean(design), self.network.precision()
-        evidence, spread = newton(bags, table, *prior, eta, steps, tolerance, spread=bool(sums))
+        mean, precision = self.network.mean(design), self.network.precision()
+        evidence, spread = newton(
+            bags, table, mean, precision, eta, steps, tolerance, spread=bool(sums)
+        )
         if sums:
-            add_expected(bags, shares(eta), table, sums.words)
+            theta = shares(eta)
+            variance = logit_variance(theta, bags.lengths, precision)
+            sums.words += expected(bags, theta, variance, table)[..., : theta.shape[2]]
             x, eta = design.double(), eta.double()
             sums.gram += x.T @ x
             sums.cross += x.T @ eta
@@ -170,6 +174,13 @@ class MinibatchEM(EM):
         """The objective is noisy here, so the last checks must fail to beat those before them."""
         small = self.TOLERANCE * max(1, abs(objective[-1]))
         return bool(len(objective) > 2 and objective[-2:].max() - objective[:-2].max() < 2 * small)
+
+
+def logit_variance(theta: Tensor, lengths: Tensor, precision: Tensor) -> Tensor:
+    """That of each topic's logit, given the others and the tokens' topics: (S, D, K)."""
+    own = torch.cat([precision.diagonal(0, 1, 2), precision.sum((1, 2))[:, None]], 1)
+    stiffness = own.clamp(min=1e-6)[:, None]  # a single topic has none
+    return (1 - theta).mul_(theta).mul_(lengths[:, None]).add_(stiffness).reciprocal_()
 
 
 def minibatches(num_docs: int, batch_size: int, seed: int = 0) -> Iterator[Any]:

@@ -49,7 +49,9 @@ def draws_of(laplace: Laplace, documents: Described, num_draws: int, seeds: list
     """Shares from a normal around each document's mode, by its own Hessian: (S, draws, D, K)."""
     size, device = laplace.size, laplace.table.device
     shape = len(seeds), num_draws, len(documents), size
-    checks.memory("Drawing", 4 * int(np.prod(shape)), "Lower num_draws, or pass fewer rows.", device)
+    checks.memory(
+        "Drawing", 4 * int(np.prod(shape)), "Lower num_draws, or pass fewer rows.", device
+    )
     found = torch.empty(shape, dtype=torch.float32, device=device)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     least = least_pivots(laplace.precision)
@@ -61,6 +63,8 @@ def draws_of(laplace: Laplace, documents: Described, num_draws: int, seeds: list
             factor = laplace.objective(words, amounts, design[docs]).factor(eta, least)
             each = len(docs), size - 1, num_draws
             noise = [torch.randn(each, generator=g, dtype=torch.float32) for g in generators]
-            offsets = torch.linalg.solve_triangular(factor.mT, torch.stack(noise).to(eta), upper=True)
+            offsets = torch.linalg.solve_triangular(
+                factor.mT, torch.stack(noise).to(eta), upper=True
+            )
             found[:, :, docs + rows.start] = shares(eta[:, None] + offsets.movedim(3, 1)).float()
     return found

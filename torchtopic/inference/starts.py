@@ -26,7 +26,10 @@ SPARE, ROUNDS = 10, 8  # of the subspace iteration
 # together make up a tenth of the entries, are no candidates. Neither depends on a corpus's shape.
 AVERAGE_DOCS, CANDIDATES = 20, 0.9
 UNMIXING_STEPS = 60
-BACKGROUND = 0.1  # of each topic, so that EM can still move any word into it
+# EM blurs topics that are too sharp within a few iterations. Blurred topics fit as well as the true
+# ones, with more extreme shares, so it sharpens them only over hundreds. Hence a sharp start.
+SHARPNESS = 2
+BACKGROUND = 0.01  # of each topic, so that EM can still move any word into it
 
 
 def start(
@@ -127,5 +130,5 @@ def _convex_weights(points: Tensor, corners: Tensor) -> Tensor:
     for step in range(UNMIXING_STEPS):
         before, weights = weights, torch.addmm(target, ahead, decay).clamp_(min=0)
         ahead = torch.lerp(weights, before, -step / (step + 3))
-    weights = weights / lengths
+    weights = (weights / lengths) ** SHARPNESS
     return weights / weights.sum(1, keepdim=True).clamp(min=1e-20)

@@ -94,7 +94,9 @@ class Logistic(TopicModel):
             batch_size = checks.whole_number("batch_size", batch_size, 1)
         corpus, covariates, documents = self._training_set(corpus, prevalence, content, data)
         used, device = documents.with_tokens(), self._working_device
-        network = started(used, self.num_topics, covariates.num_levels, self.init, self.seeds, device)
+        network = started(
+            used, self.num_topics, covariates.num_levels, self.init, self.seeds, device
+        )
         with torch.no_grad():
             em = EM(network, used) if batch_size is None else MinibatchEM(network, used, batch_size)
             histories = em.run(iters, type(self).__name__, progress)
@@ -117,7 +119,9 @@ class Logistic(TopicModel):
         """Take the corpus's vocabulary and covariates, and set the parameters to their start."""
         corpus, covariates, documents = self._training_set(corpus, prevalence, content, data)
         sizes = self.num_topics, covariates.num_levels
-        network = started(documents.with_tokens(), *sizes, self.init, self.seeds, self._working_device)
+        network = started(
+            documents.with_tokens(), *sizes, self.init, self.seeds, self._working_device
+        )
         self._install(corpus, covariates, documents, network)
         return self
 

@@ -44,7 +44,9 @@ def document_tables(
     return frames
 
 
-def content_tables(labels: list[Any], ranked: dict[str, list[list[list[str]]]]) -> list["DataFrame"]:
+def content_tables(
+    labels: list[Any], ranked: dict[str, list[list[list[str]]]]
+) -> list["DataFrame"]:
     """From, for each column of words, (S A) x K lists."""
     import pandas as pd
 

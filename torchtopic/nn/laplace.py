@@ -23,7 +23,10 @@ class Laplace:
     """
 
     def __init__(
-        self, network: LogisticNormal, encoder: Encoder | None = None, refine_steps: int | None = None
+        self,
+        network: LogisticNormal,
+        encoder: Encoder | None = None,
+        refine_steps: int | None = None,
     ) -> None:
         self.network, self.encoder, self.refine_steps = network, encoder, refine_steps
         self.table, self.precision = network.table(), network.precision()

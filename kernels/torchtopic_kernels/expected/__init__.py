@@ -1,4 +1,10 @@
-"""Expected counts: each token shared among the topics in proportion to theta_dk x table[v, k]."""
+"""Expected counts: how many of each word's tokens belong to each topic.
+
+At a document's mode a token's shares are r, in proportion to theta x table[v]. But the token has
+itself pulled log theta_k up by about r_k times its posterior variance, and the exact expectation
+leaves that pull out. So r_k is divided by exp(variance_k r_k), taken to third order, and scaled to
+sum to 1 again. Without this, short documents drive every word into a single topic.
+"""
 
 from torch import Tensor
 
@@ -6,8 +12,10 @@ from ..bags import Bags
 from ..dispatch import implementation
 
 
-def add_expected(
-    bags: Bags, theta: Tensor, table: Tensor, totals: Tensor, *, backend: str | None = None
-) -> None:
-    """Add to `totals`, float64 (S, V, K), from float32 theta (S, D, K) and table (S, V, W)."""
-    implementation(__name__, table.device, backend).add_expected(bags, theta, table, totals)
+def expected(
+    bags: Bags, theta: Tensor, variance: Tensor, table: Tensor, *, backend: str | None = None
+) -> Tensor:
+    """theta and variance (S, D, K), table (S, V, W) -> (S, V, W). All are float32."""
+    return implementation(__name__, table.device, backend).expected(
+        bags, theta.contiguous(), variance.contiguous(), table
+    )

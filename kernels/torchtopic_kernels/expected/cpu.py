@@ -1,41 +1,98 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numba as nb
 import numpy as np
+import torch
+from numba.core import cgutils
 from torch import Tensor
 
 from .. import threads
 from ..bags import Bags
+from ..block import CHUNK
+from ..lanes import Memory, Value, Variable, intrinsic, unpack
+
+RUN = 16  # words whose sums and divisions overlap
 
 
-def add_expected(bags: Bags, theta: Tensor, table: Tensor, totals: Tensor) -> None:
+def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tensor:
     """Each thread owns a range of words, so every sum runs in the documents' order."""
     parts, words = threads.count(len(bags.words) * table[:, 0].numel() // 4), bags.words.numpy()
-    sample = np.sort(words[:: 1 + len(words) // 1021])
+    sample, totals = np.sort(words[:: 1 + len(words) // 1021]), torch.zeros_like(table)
     cuts = np.array([0, *sample[np.arange(1, parts) * len(sample) // parts], table.shape[1]])
-    threads.launch(_add, parts, cuts, bags.offsets, words, bags.amounts, theta, table, totals)
+    arrays = bags.offsets, words, bags.amounts, theta, variance, table, totals
+    threads.launch(_expected, parts, cuts.astype(np.int64), *arrays)
+    return totals
 
 
 @threads.parallel
-def _add(parts: int, arguments: tuple[Any, ...]) -> None:
+def _expected(parts: int, arguments: tuple[Any, ...]) -> None:
     for part in nb.prange(parts):
-        _add_part(np.int64(part), *arguments)
+        _expected_part(np.int64(part), *arguments)
 
 
-@nb.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-def _add_part(
-    part: int, cuts: np.ndarray, offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray,
-    theta: np.ndarray, table: np.ndarray, totals: np.ndarray,
+def _add_run(
+    table: Memory, totals: Memory, theta: Memory, variance: Memory, rows: Memory, amounts: Memory,
+    mass: Memory, scales: Memory, entries: Value, chunks: Value,
 ) -> None:  # fmt: skip
-    low, high, size = cuts[part], cuts[part + 1], theta.shape[2]
+    """Add some words of one document to `totals`, in three passes over all of them."""
+    builder = entries.builder
+    table, totals, theta, variance, mass, scales = (
+        memory.view(CHUNK) for memory in (table, totals, theta, variance, mass, scales)
+    )
+    zero = theta[0].like(0.0)
+    for phase in ("shares", "pull", "add"):
+        with cgutils.for_range(builder, entries.raw) as outer:
+            entry, total = Value(builder, outer.index), Variable(zero)
+            row, scale = rows.view(1)[entry] * chunks, scales[entry]
+            with cgutils.for_range(builder, chunks.raw) as inner:
+                chunk = Value(builder, inner.index)
+                own = entry * chunks + chunk
+                if phase == "shares":
+                    mass[own] = table[row + chunk] * theta[chunk]
+                elif phase == "pull":
+                    pull = variance[chunk] * mass[own] * scale
+                    mass[own] /= pull.polynomial([1, 1, 1 / 2, 1 / 6])
+                else:
+                    totals[row + chunk] = mass[own].times_plus(scale, totals[row + chunk])
+                total.value += mass[own]
+            if phase != "add":
+                whole = amounts.view(1)[entry].splat(CHUNK) if phase == "pull" else zero.like(1.0)
+                scales[entry] = whole / total.value.summed()
+
+
+@intrinsic
+def add_run(
+    _: Any, table: Any, totals: Any, theta: Any, variance: Any, rows: Any, amounts: Any, mass: Any,
+    scales: Any, entries: Any, chunks: Any,
+) -> Any:  # fmt: skip
+    def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
+        _add_run(*unpack(context, builder, signature, arguments))
+        return context.get_dummy_value()
+
+    arrays = table, totals, theta, variance, rows, amounts, mass, scales
+    return nb.void(*arrays, nb.int64, nb.int64), emit
+
+
+@threads.serial
+def _expected_part(
+    part: int, cuts: np.ndarray, offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray,
+    theta: np.ndarray, variance: np.ndarray, table: np.ndarray, totals: np.ndarray,
+) -> None:  # fmt: skip
+    low, high, width = cuts[part], cuts[part + 1], table.shape[2]
+    shares, spread = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    mass, scales = np.zeros(RUN * width, np.float32), np.zeros(RUN * CHUNK, np.float32)
+    rows, counts = np.zeros(RUN, np.int64), np.zeros(RUN, np.float32)
     for seed in range(len(theta)):
+        topics, found = table[seed], totals[seed]
         for doc in range(len(offsets) - 1):
-            for entry in range(offsets[doc], offsets[doc + 1]):
-                word = words[entry]
-                if low <= word < high:
-                    mixed = np.float32(0)
-                    for k in range(size):
-                        mixed += theta[seed, doc, k] * table[seed, word, k]
-                    scale = amounts[entry] / mixed
-                    for k in range(size):
-                        totals[seed, word, k] += theta[seed, doc, k] * table[seed, word, k] * scale
+            for k in range(theta.shape[2]):
+                shares[k], spread[k] = theta[seed, doc, k], variance[seed, doc, k]
+            held, last = 0, offsets[doc + 1] - 1
+            for entry in range(offsets[doc], last + 1):
+                rows[held], counts[held] = words[entry], amounts[entry]
+                held += (low <= words[entry]) & (words[entry] < high)
+                if held == RUN or entry == last:
+                    chunks = width // CHUNK
+                    add_run(topics, found, shares, spread, rows, counts, mass, scales, held, chunks)
+                    held = 0

@@ -1,3 +1,4 @@
+import torch
 from torch import Tensor
 
 from ..bags import Bags
@@ -5,9 +6,12 @@ from ..bags import Bags
 CELLS = 2**22  # in each temporary
 
 
-def add_expected(bags: Bags, theta: Tensor, table: Tensor, totals: Tensor) -> None:
-    seeds, _, size = theta.shape
+def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tensor:
+    (seeds, _, size), totals = theta.shape, torch.zeros_like(table)
     for docs, words, amounts in bags.padded(CELLS // (seeds * size)):
         mass = table[:, words, :size] * theta[:, docs, None]
+        pull = variance[:, docs, None] * mass / mass.sum(-1, keepdim=True)
+        mass /= 1 + pull + pull**2 / 2 + pull**3 / 6
         found = mass * (amounts / mass.sum(-1))[..., None]
-        totals.index_add_(1, words.flatten(), found.flatten(1, 2).double())
+        totals[..., :size].index_add_(1, words.flatten(), found.flatten(1, 2))
+    return totals

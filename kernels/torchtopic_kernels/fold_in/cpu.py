@@ -52,9 +52,7 @@ def _step(
             here = table[row + chunk] * ((zero < others).pick(others, zero) + alpha[chunk])
             mass[entry * chunks + chunk] = here
             total.value += here
-        for by in (4, 2, 1):
-            total.value += total.value.shuffle(zero, [lane ^ by for lane in range(CHUNK)])
-        norms.view(CHUNK)[entry] = pace / total.value
+        norms.view(CHUNK)[entry] = pace / total.value.summed()
     with cgutils.for_range(builder, entries.raw) as outer:
         entry = Value(builder, outer.index)
         amount, norm = amounts.view(1)[entry].splat(CHUNK), norms.view(CHUNK)[entry]

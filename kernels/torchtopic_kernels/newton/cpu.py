@@ -8,7 +8,19 @@ from torch import Tensor
 from .. import threads
 from ..bags import Bags
 from ..lanes import LANES, aligned, claim
-from ..vector import address, floats, helper, keep, larger, log, magnitude, some, splat, vectors, where
+from ..vector import (
+    address,
+    floats,
+    helper,
+    keep,
+    larger,
+    log,
+    magnitude,
+    some,
+    splat,
+    vectors,
+    where,
+)
 from . import LONGEST_STEP, ROUNDING, SHRINK, TRIALS, least_pivots
 from .cpu_matrices import add_inverse, cell, cholesky, solve
 from .cpu_objective import RUN, Work, evaluate, fill_hessian

@@ -1,0 +1,172 @@
+"""A program takes one document at a time, with its Hessian in registers."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from .. import newton as op
+from ..bags import Bags
+from ..tiles import on_device_of
+from . import reference
+
+WIDEST = 128  # topics whose Hessian fits the registers; more go to batched torch
+STRANDS = 1024  # programs for each seed. Each sums its own inverses, so their order is fixed.
+
+RUN = tl.constexpr(16)  # words at once
+LONGEST_STEP, ROUNDING = tl.constexpr(op.LONGEST_STEP), tl.constexpr(op.ROUNDING)
+TRIALS, SHRINK = tl.constexpr(op.TRIALS), tl.constexpr(op.SHRINK)
+
+
+def newton(
+    bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, steps: int,
+    tolerance: float, spread: bool,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    seeds, docs, free = eta.shape
+    if not (docs and 0 < free < WIDEST):
+        return reference.newton(bags, table, mean, precision, eta, steps, tolerance, spread)
+    wide, strands = max(16, triton.next_power_of_2(free + 1)), min(STRANDS, docs)
+    prior = torch.nn.functional.pad(precision, (0, wide - free) * 2).contiguous()
+    evidence = eta.new_empty(seeds, docs)
+    totals = eta.new_zeros(seeds, strands if spread else 1, wide, wide)
+    with on_device_of(eta):
+        newton_kernel[(seeds * strands,)](
+            bags.offsets, bags.words, bags.amounts, bags.order, table, mean, prior,
+            op.least_pivots(precision).contiguous(), eta, evidence, totals, steps, float(tolerance),
+            int(spread), strands, docs, table.shape[1], table.shape[2], free, WIDE=wide,
+            num_warps=max(1, wide // 16), maxnreg=255,
+        )  # fmt: skip
+    return evidence, totals[..., :free, :free].sum(1, dtype=torch.float64)
+
+
+@triton.jit
+def _shares(eta: tl.tensor, k: tl.tensor, free: tl.tensor) -> tl.tensor:
+    mass = tl.where(k <= free, tl.exp(eta - tl.max(eta)), 0.0)  # eta is 0 from the last topic on
+    return mass / tl.sum(mass)
+
+
+@triton.jit
+def _run(
+    words: tl.tensor, amounts: tl.tensor, table: tl.tensor, first: tl.tensor, stop: tl.tensor,
+    width: tl.tensor, theta: tl.tensor, k: tl.tensor,
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
+    """The next words' counts (RUN,), rows of the table (RUN, WIDE) and probabilities (RUN,)."""
+    entry = first + tl.arange(0, RUN)
+    start = tl.load(words + entry, entry < stop, 0).to(tl.int64) * width
+    rows = tl.load(table + start[:, None] + k[None, :], k[None, :] < width, 0.0)
+    return tl.load(amounts + entry, entry < stop, 0.0), rows, tl.sum(rows * theta[None, :], 1)
+
+
+@triton.jit
+def _objective(
+    words: tl.tensor, amounts: tl.tensor, table: tl.tensor, first: tl.tensor, stop: tl.tensor,
+    width: tl.tensor, prior: tl.tensor, gap: tl.tensor, theta: tl.tensor, WIDE: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
+    """F, and the prior's part of its gradient."""
+    k, logs = tl.arange(0, WIDE), tl.zeros((RUN,), tl.float64)
+    pull, done = tl.zeros((WIDE,), tl.float32), 0
+    while done < WIDE:  # in strips, to spare registers
+        i = done + tl.arange(0, RUN)[:, None]
+        part = tl.sum(tl.where(i == k[None, :], gap[None, :], 0.0), 1)
+        pull += tl.sum(tl.load(prior + i * WIDE + k[None, :]) * part[:, None], 0)
+        done += RUN
+    while first < stop:
+        amount, _, mixed = _run(words, amounts, table, first, stop, width, theta, k)
+        logs += (amount * tl.log(mixed)).to(tl.float64)
+        first += RUN
+    return tl.sum(pull * gap) / 2 - tl.sum(logs).to(tl.float32), pull
+
+
+@triton.jit
+def _inverse(
+    words: tl.tensor, amounts: tl.tensor, table: tl.tensor, first: tl.tensor, stop: tl.tensor,
+    width: tl.tensor, prior: tl.tensor, least: tl.tensor, theta: tl.tensor, free: tl.tensor,
+    safe: tl.tensor, WIDE: tl.constexpr,
+) -> tuple[tl.tensor, ...]:  # fmt: skip
+    """H's inverse by Gauss-Jordan sweeps, g, log|H|, and whether a pivot was under `least`."""
+    k = tl.arange(0, WIDE)
+    i, j = k[:, None], k[None, :]
+    matrix, excess = tl.zeros((WIDE, WIDE), tl.float32), tl.zeros((WIDE,), tl.float32)
+    while first < stop:
+        amount, rows, mixed = _run(words, amounts, table, first, stop, width, theta, k)
+        scores = theta[None, :] * (rows / mixed[:, None] - 1)
+        excess -= tl.sum(amount[:, None] * scores, 0)
+        scores = tl.where(j < free, tl.sqrt(amount)[:, None] * scores, 0.0)
+        matrix = tl.dot(tl.trans(scores), scores, matrix, input_precision="ieee")
+        first += RUN
+    g = tl.where(safe > 0, tl.maximum(excess, 0.0), excess)
+    crossed, g = tl.where(k < free, tl.sum(g) * theta - g, 0.0), tl.where(k < free, g, 0.0)
+    own = tl.where(k < free, theta, 0.0)
+    matrix += crossed[:, None] * own[None, :] - own[:, None] * g[None, :]
+
+    done, logs, flat = 0, 0.0, 0
+    while (done < free) & (flat <= safe):
+        # P and diag(g) join H only when a row is first read, which spares a tile of registers.
+        late = tl.load(prior + done * WIDE + k, k >= done, 0.0) + tl.where(k == done, g, 0.0)
+        row = tl.sum(tl.where(i == done, matrix, 0.0), 0) + late
+        pivot = tl.sum(tl.where(k == done, row, 0.0))
+        floor = tl.load(least + done)
+        flat |= (pivot < floor).to(tl.int32)
+        pivot = tl.maximum(pivot, floor)
+        row = tl.where(k == done, -1.0, row)  # and the column, for the matrix stays symmetric
+        matrix = (
+            tl.where((i == done) | (j == done), 0.0, matrix) - row[:, None] * (row / pivot)[None, :]
+        )
+        logs += tl.log(pivot)
+        done += 1
+    return -matrix, excess, logs, flat
+
+
+@triton.jit(do_not_specialize=["steps", "spread", "strands", "docs", "rows", "width", "free"])
+def newton_kernel(
+    offsets: tl.tensor, words: tl.tensor, amounts: tl.tensor, order: tl.tensor, table: tl.tensor,
+    mean: tl.tensor, prior: tl.tensor, least: tl.tensor, eta: tl.tensor, evidence: tl.tensor,
+    totals: tl.tensor, steps: tl.tensor, tolerance: tl.tensor, spread: tl.tensor,
+    strands: tl.tensor, docs: tl.tensor, rows: tl.tensor, width: tl.tensor, free: tl.tensor,
+    WIDE: tl.constexpr,
+) -> None:  # fmt: skip
+    program, k = tl.program_id(0).to(tl.int64), tl.arange(0, WIDE)
+    seed, slot = program // strands, program % strands
+    table, prior, least = (
+        table + seed * rows * width,
+        prior + seed * WIDE * WIDE,
+        least + seed * free,
+    )
+    while slot < docs:
+        doc = tl.load(order + slot)
+        first, stop, at = (
+            tl.load(offsets + doc),
+            tl.load(offsets + doc + 1),
+            (seed * docs + doc) * free,
+        )
+        here, left, safe = tl.load(eta + at + k, k < free, 0.0), steps, 0
+        while left > 0:
+            theta = _shares(here, k, free)
+            inverse, excess, log_det, flat = _inverse(
+                words, amounts, table, first, stop, width, prior, least, theta, free, safe, WIDE
+            )
+            safe = flat * (1 - safe)
+            if safe == 0:
+                centre = tl.load(mean + at + k, k < free, 0.0)
+                value, pull = _objective(
+                    words, amounts, table, first, stop, width, prior, here - centre, theta, WIDE
+                )
+                direction = tl.sum(inverse * (pull + excess)[:, None], 0)
+                longest = tl.max(tl.abs(direction))
+                left = tl.where(longest > tolerance, left - 1, 0)
+                if (left == 0) & (spread > 0):
+                    cells = k[:, None] * WIDE + k[None, :]
+                    tl.atomic_add(totals + program * WIDE * WIDE + cells, inverse, sem="relaxed")
+                length, trials = LONGEST_STEP / tl.maximum(longest, LONGEST_STEP), 0
+                while trials < TRIALS:
+                    trial = here - length * direction
+                    found, _ = _objective(
+                        words, amounts, table, first, stop, width, prior, trial - centre,
+                        _shares(trial, k, free), WIDE,
+                    )  # fmt: skip
+                    length, trials = length * SHRINK, trials + 1
+                    if found <= value + ROUNDING * (1 + value):
+                        here, value, trials = trial, found, trials + TRIALS
+                tl.store(evidence + seed * docs + doc, -value - log_det / 2)
+        tl.store(eta + at + k, here, k < free)
+        slot += strands
