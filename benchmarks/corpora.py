@@ -11,6 +11,14 @@ import torchtopic as tt
 
 DATA = os.environ.get("TORCHTOPIC_DATA")  # a folder of NAME.csv.gz with ready tokens in `text`
 
+FORMULAS = {
+    "sotu": "~ party",
+    "planted": "~ treatment + x",
+    "poliblog5k": "~ rating",
+    "dblp": "~ label",
+    "bbc_news": "~ label",
+}
+
 
 @cache
 def load(name: str) -> tt.Corpus:
@@ -20,8 +28,8 @@ def load(name: str) -> tt.Corpus:
         return tt.datasets.make_corpus(3000, 60, 5000, 300, seed=1)
     if DATA is None:
         raise SystemExit(f"Set TORCHTOPIC_DATA to the folder that holds {name}.csv.gz.")
-    texts = pd.read_csv(Path(DATA) / f"{name}.csv.gz", keep_default_na=False)["text"]
-    return tt.Corpus.from_documents(texts.str.split())
+    table = pd.read_csv(Path(DATA) / f"{name}.csv.gz", keep_default_na=False)
+    return tt.Corpus.from_documents(table.pop("text").str.split(), table)
 
 
 def available(cases: list[tuple[str, int]]) -> list[tuple[str, int]]:

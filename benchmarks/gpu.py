@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import metadata
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,14 @@ import torch
 
 import torchtopic as tt
 from torchtopic.models import MODELS
+from torchtopic.models.sampler import Sampler
 
 from . import corpora, judge
 from .timing import timed
 
 ROOT = Path(__file__).parents[1]
 TARGET = 5e9  # tokens a second
+STM_TARGET = 60  # seconds for a million documents
 
 
 def ops_match_their_references(selection: str) -> dict[str, Any]:
@@ -45,14 +48,16 @@ def agrees_with_the_cpu(name: str, device: str) -> dict[str, Any]:
         min(judge.perplexity(topics, held_out) for topics in model.topic_word.cpu().numpy())
         for model in (there, here)
     ]
-    solo = MODELS[name](10, seed=2, device=device).fit(train, progress=False)
+    solo = MODELS[name](**{**there.settings, "seed": 2}, device=device).fit(train, progress=False)
     with tempfile.TemporaryDirectory() as folder:
         solo.save(folder)
         loaded = tt.load(folder, "cpu")
     shares = solo.transform(held_out)
     checks = {
         "perplexity within 1% of the CPU's": abs(scores[0] / scores[1] - 1) < 0.01,
-        "a replica is the solo fit": torch.equal(there.replica(1).doc_topic, solo.doc_topic),
+        "a replica is the solo fit": torch.allclose(
+            there.replica(1).doc_topic, solo.doc_topic, 0, 0 if isinstance(solo, Sampler) else 1e-3
+        ),
         "transform repeats": torch.equal(shares, solo.transform(held_out)),
         "loads on the CPU": torch.equal(loaded.topic_word, solo.topic_word.cpu()),
         "transforms alike there": torch.allclose(
@@ -82,6 +87,31 @@ def lda_speed(num_docs: int, num_topics: int, sweeps: int, device: str) -> dict[
     }
 
 
+def stm_speed(num_docs: int, device: str, **options: Any) -> dict[str, Any]:
+    corpus, model = planted(num_docs), tt.STM(100, device=device)
+    first, _ = timed(model.fit, corpus[:100], iters=2, progress=False)
+    seconds, _ = timed(model.fit, corpus, prevalence="~ treatment + x", progress=False, **options)
+    return {
+        "passed": bool(np.isfinite(model.history.objective).all()),
+        "documents": num_docs,
+        "history": repr(model.history),
+        "first call, seconds": first,
+        "seconds": seconds,
+        "target, seconds": STM_TARGET * num_docs / 1e6,
+    }
+
+
+def stm_as_a_layer(device: str) -> dict[str, Any]:
+    corpus, results = tt.datasets.make_corpus(500), []
+    for where, steps in product((device, "cpu"), (None, 1)):
+        layer = tt.STM(10, init="random", refine_steps=steps, device=where)
+        layer.build(corpus, prevalence="~ x", content="treatment")
+        layer.loss(next(iter(corpus.loader(256)))).backward()
+        results.append(torch.cat([value.grad.flatten().cpu() for value in layer.parameters()]))
+    gap = float((torch.cat(results[:2]) - torch.cat(results[2:])).abs().max())
+    return {"passed": gap < 1e-3, "largest difference in a gradient": gap}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu")
     parser.add_argument("--out", type=Path, default=Path("gpu-results.json"))
@@ -97,6 +127,9 @@ def main() -> int:
         "ops": partial(ops_match_their_references, selection),
         **{f"{name} beside the CPU": partial(agrees_with_the_cpu, name, device) for name in MODELS},
         **{f"lda K={k}": partial(lda_speed, docs, k, sweeps, device) for k in (100, 1024)},
+        "stm as a layer": partial(stm_as_a_layer, device),
+        "stm K=100": partial(stm_speed, docs, device, iters=min(sweeps, 40)),
+        "stm K=100, minibatches": partial(stm_speed, docs, device, iters=sweeps, batch_size=8192),
     }
     packages = ["torch", "numba", "numpy", *([] if arguments.rehearse else ["triton"])]
     results: dict[str, Any] = {

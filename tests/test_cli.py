@@ -48,6 +48,22 @@ def test_fit_writes_what_python_gives(run, tmp_path, capsys):
     assert ", ".join(model.top_words()[0]) in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("name", ["stm", "ctm"])
+def test_covariates_come_from_the_files_columns(run, name):
+    days = pd.date_range("2020-02-01", periods=60).strftime("%Y-%m-%d")
+    toy_data.table().assign(Day=days, side=[0, 1] * 30).to_csv("toy.csv", index=False, sep=";")
+    assert (
+        run(f"fit toy.csv --model {name} --topics 3 --prevalence ~g+day --content side --out o")
+        == 0
+    )
+    corpus = tt.Corpus.from_dataframe(toy_data.table())
+    model = tt.STM(3).fit(corpus, prevalence="~ g + x", content=[0, 1] * 30)
+    shares = pd.read_csv("o/documents.csv").filter(like="topic_")
+    np.testing.assert_allclose(shares, model.doc_topic.cpu(), atol=1e-4)
+    wanted = model.content_table().query("level == 1")["top_words"]
+    assert pd.read_csv("o/topics.csv")["top_words[1]"].tolist() == wanted.tolist()
+
+
 def test_users_text_stays_text_in_a_spreadsheet(run):
     toy_data.table().assign(**{"=name": "=1+1", "topic_0": -1}).to_csv("toy.csv", index=False)
     assert run("fit toy.csv --topics 2 --iters 5 --out out") == 0
@@ -77,6 +93,8 @@ def test_other_work_is_never_overwritten(run, tmp_path):
         ("none.csv", "no file or folder 'none.csv'"),
         ("toy.csv --text body", "no column 'body'"),
         ("toy.csv --model hal", "--model must be one of 'lda'"),
+        ("toy.csv --prevalence ~g", "takes no --prevalence. Leave it out, or pass --model stm"),
+        ("toy.csv --model stm --prevalence ~party", "'party'"),
         ("toy.csv --topics 0", "num_topics must be at least 1"),
         ("toy.csv --min-df 99", "min_df=99 removed 18 words"),
         ("toy.csv --max-df half", "--max-df must be"),

@@ -1,5 +1,6 @@
 """The command line."""
 
+import inspect
 import sys
 import warnings
 from pathlib import Path
@@ -13,7 +14,7 @@ from .data.corpus import Corpus
 from .data.languages import stop_list
 from .datasets import load_sotu
 from .inference.schedule import Schedule
-from .models import LDA, MODELS, TopicModel
+from .models import MODELS, STM, TopicModel
 from .reporting.results import check_destination, write_results
 
 app = typer.Typer(
@@ -31,6 +32,9 @@ def fit(
     text: Annotated[str, Option(help="The column that holds the texts.")] = "text",
     model: Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")] = "lda",
     topics: Annotated[int, Option(help="The number of topics.")] = 20,
+    prevalence: Annotated[str | None, Option(help="A formula: '~ party + s(year)'.")] = None,
+    content: Annotated[str | None, Option(help="A column that the words depend on.")] = None,
+    batch_size: Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")] = None,
     iters: Annotated[int | None, Option(help="Iterations; by default until converged.")] = None,
     seed: int = 0,
     device: Annotated[str | None, Option(help="By default cuda if there is one.")] = None,
@@ -50,6 +54,7 @@ def fit(
     kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
     unfitted = kind(topics, seed=seed, device=device)
     Schedule.of(iters)
+    options = _model_options(kind, prevalence=prevalence, content=content, batch_size=batch_size)
     check_destination(out := out.expanduser(), file.expanduser())
     corpus = Corpus.from_file(
         file,
@@ -66,7 +71,7 @@ def fit(
         max_words=max_words,
     )
     print(corpus)
-    fitted = unfitted.fit(corpus, iters=iters, progress=progress)
+    fitted = unfitted.fit(corpus, iters=iters, progress=progress, **options)
     write_results(fitted, corpus, out)
     _print_topics(fitted)
     print(f"Wrote model/, topics.csv and documents.csv in {out}")
@@ -74,14 +79,27 @@ def fit(
 
 @app.command()
 def demo(topics: Annotated[int, Option(help="The number of topics.")] = 20) -> None:
-    """Fit the State of the Union speeches, by paragraph, and print the topics."""
-    model = LDA(topics)
+    """Fit an STM to the State of the Union speeches, by paragraph, and print the topics."""
+    model = STM(topics)
     stops = [*stop_list("english"), "000"]  # the tail of a sum such as $5,000
     corpus = Corpus.from_dataframe(
         load_sotu(), stopwords=stops, min_length=3, min_df=5, max_df=0.08
     )
     print(corpus)
-    _print_topics(model.fit(corpus))
+    _print_topics(model.fit(corpus, prevalence="~ party + s(year)"))
+
+
+def _model_options(kind: Any, **options: Any) -> dict[str, Any]:
+    """Those that were given, once the model's `fit` is seen to take each."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        able = [key for key, own in MODELS.items() if name in inspect.signature(own.fit).parameters]
+        if kind.NAME not in able:
+            raise ValueError(
+                f"--model {kind.NAME} takes no --{name.replace('_', '-')}. "
+                f"Leave it out, or pass --model {' or '.join(able)}."
+            )
+    return given
 
 
 def _stopwords(value: str) -> str | list[str] | None:

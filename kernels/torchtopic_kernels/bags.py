@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+SLACK = 32  # words of padding that are cheaper than another group
+
 
 @dataclass(frozen=True)
 class Bags:
@@ -64,12 +66,14 @@ class Bags:
     def padded(self, budget: int, least: int = 1) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Groups of like size as (documents (B,), words (B, E), amounts (B, E)), padded with zeros.
 
-        A group has about `budget` entries, where a document counts as at least `least`.
+        A group has at most about `budget` entries, where a document counts as at least `least`.
         """
         start = 0
         while start < len(self):
             size = int(self.sizes[start])
-            docs = self.order[start : start + max(1, budget // max(size, least))]
+            stop = start + max(1, budget // max(size, least, 1))
+            alike = np.count_nonzero(2 * self.sizes[start:stop] + SLACK >= size)
+            docs = self.order[start : start + alike]
             yield docs, *self._rows(self.offsets[docs], self.offsets[docs + 1], size)
             start += len(docs)
 

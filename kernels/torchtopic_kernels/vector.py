@@ -20,7 +20,8 @@ from .threads import Decorator
 
 FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT, LANES)
 # For functions that only kernels call; it is the kernel that is cached.
-helper: Decorator = nb.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+helper: Decorator = nb.njit(error_model="numpy", **_NO_WRAPPERS)
 
 
 class Lanes(nb.types.Type):

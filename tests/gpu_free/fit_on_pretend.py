@@ -7,8 +7,11 @@ import pytest
 import torch
 
 import torchtopic as tt
+from torchtopic.inference import amortize
+from torchtopic.inference.em import EM
 from torchtopic.inference.gibbs import Gibbs
 from torchtopic.models import MODELS
+from torchtopic.models.sampler import Sampler
 
 from .. import toy
 from .pretend import DEVICE, Pretending
@@ -19,23 +22,37 @@ def check(name, mode):
         with pytest.raises((RuntimeError, TypeError)):
             mistake(torch.ones(2).to(DEVICE))
 
-    reads, step = [], Gibbs.step
+    sampler = issubclass(MODELS[name], Sampler)
+    engine = Gibbs if sampler else EM
+    reads, step = [], engine.step
 
     def counted(self):
         before = mode.reads
         step(self)
         reads.append(mode.reads - before)
 
-    Gibbs.step = counted
+    engine.step = counted
     corpus = toy.corpus()
-    model = MODELS[name](3, seed=[1, 2], device=DEVICE).fit(corpus, iters=100)
-    assert len(reads) == 100
-    assert sum(map(bool, reads)) == 2, reads  # the pilot's end and the one test of convergence
+    corpus.metadata["side"] = [0, 1] * 30
+    covariates = {"prevalence": "~ x", "content": "side"} if name == "stm" else {}
+    iters = 100 if sampler else 10
+    model = MODELS[name](3, seed=[1, 2], device=DEVICE).fit(corpus, iters=iters, **covariates)
+    assert len(reads) == iters
+    # A sampler reads at the pilot's end and to test convergence; EM tests it between steps.
+    assert sum(map(bool, reads)) == 2 * sampler, reads
 
     batch = next(iter(corpus.loader(7)))
     shares = model.transform(corpus)
     tensors = [model.topic_word, model.doc_topic, shares, model(batch), model.loss(batch)]
-    tensors += [model(batch.counts), model(batch.to(DEVICE))]
+    data = {"data": batch.metadata} if covariates else {}
+    tensors += [model(batch.counts, **data), model(batch.to(DEVICE))]
+    if name == "stm":
+        tensors += [model.topic_correlation, model.covariance, model.content_topic_word]
+        assert len(model.content_table()) == 12
+    if name == "ctm":
+        amortize.STEPS = 3
+        amortized = tt.CTM(3, refine_steps=1, device=DEVICE).fit(corpus, iters=3, batch_size=30)
+        tensors += [amortized.transform(corpus), amortized.loss(batch)]
     tensors += [model.theta_draws, model.draw_theta(corpus[:2])]
     assert all(tensor.device == DEVICE for tensor in tensors)
     assert sorted(map(sorted, model.top_words(6)[0])) == sorted(map(sorted, toy.GROUPS))

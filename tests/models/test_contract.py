@@ -14,8 +14,13 @@ from torchtopic.models import MODELS
 
 from .. import toy as toy_data
 
-NAMES = ["lda"]
+NAMES = ["lda", "stm", "ctm"]
 SAMPLERS = {"lda"}  # their replicas are the solo fits bit for bit
+
+
+def seeded(kind, seed):
+    """A model that its seed matters to, as it does to each of a batch."""
+    return kind(**{**kind(3, seed=[0, 1]).settings, "seed": seed})
 
 
 @pytest.fixture(params=NAMES, scope="module")
@@ -223,7 +228,7 @@ class TestSeeds:
         assert torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(5).get_state())
         assert np.random.rand() == np.random.RandomState(5).rand()
         assert_same_fit(again.fit(toy), fitted)
-        assert not torch.equal(kind(3, seed=2).fit(toy).doc_topic, fitted.doc_topic)
+        assert not torch.equal(*(seeded(kind, seed).fit(toy).doc_topic for seed in (1, 2)))
 
     def test_a_batch_holds_the_solo_fits(self, kind, toy):
         batch = kind(3, seed=[5, 1]).fit(toy)
@@ -232,7 +237,7 @@ class TestSeeds:
         assert batch.coherence().shape == (2, 3)
         assert batch.topic_table()["seed"].tolist() == [5, 5, 5, 1, 1, 1]
         for i, seed in enumerate([5, 1]):
-            replica, solo = batch.replica(i), kind(3, seed=seed).fit(toy)
+            replica, solo = batch.replica(i), seeded(kind, seed).fit(toy)
             assert replica.top_words() == solo.top_words() == batch.top_words()[i]
             torch.testing.assert_close(replica.doc_topic, solo.doc_topic, rtol=0, atol=1e-3)
             if kind.NAME in SAMPLERS:
@@ -275,7 +280,7 @@ class TestLayer:
         assert doubled.coherence().shape == (3,)
 
     def test_other_topics_void_the_fitted_shares(self, kind, fitted, toy):
-        other = kind(3, seed=2).fit(toy)
+        other = seeded(kind, 2).fit(toy)
         other.load_state_dict(other.state_dict())
         assert len(other.doc_topic) == 60
         other.load_state_dict(fitted.state_dict())

@@ -48,7 +48,7 @@ def test_the_references_derivatives_are_autograds():
 
 @pytest.mark.parametrize("num_topics", [2, 5, 18])
 def test_a_step_is_newtons_by_autograd(backend, num_topics):
-    bags, table, mean, precision = inputs = problem(
+    _bags, _table, mean, _precision = inputs = problem(
         [33, 0, 5], num_topics, backend.device, variance=0.02
     )
     eta = mean.clone()
@@ -94,7 +94,7 @@ def test_back_ends_agree(backend, num_topics, monkeypatch):
     sizes = [70, 0, 1, 17] if interpreted else [*range(90), 0, *[3] * 50]
     results = []
     for name, device in [(backend.name, backend.device), ("reference", "cpu")]:
-        bags, table, mean, precision = inputs = problem(sizes, num_topics, device, variance=0.5)
+        bags, table, mean, _precision = inputs = problem(sizes, num_topics, device, variance=0.5)
         eta = mean.clone()
         found = newton(*inputs, eta, 2, spread=True, backend=name)
         counts = expected(bags, shares(eta), 3 * shares(mean), table, backend=name)

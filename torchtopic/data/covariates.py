@@ -19,6 +19,7 @@ from .tokens import runs
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
+CPU_CELLS = 2**18
 FARTHEST = 1e4  # standard deviations; the shares have long been 0 and 1 by then
 
 
@@ -152,7 +153,11 @@ class Described:
         return bags, torch.from_numpy(self.design[rows]).to(device)
 
     def blocks(self, width: int, device: torch.device) -> Iterator[tuple[slice, Bags, Tensor]]:
-        """Runs of documents for which `width` numbers each, and the words, fit a budget."""
-        cells = self.counts.indptr + width * np.arange(len(self) + 1)
-        for rows in runs(cells, 2**22 if device.type == "cpu" else 2**26):
+        """Runs of documents whose temporaries, of `width` numbers each, stay small.
+
+        On a CPU they should fit the cache, yet outweigh the pass over the topics that each costs.
+        """
+        docs = max(CPU_CELLS // width, 2048, self.counts.shape[1] // 2)
+        cells = self.counts.indptr // 16 + width * np.arange(len(self) + 1)
+        for rows in runs(cells, min(docs * width, 2**22) if device.type == "cpu" else 2**26):
             yield rows, *self.on(device, rows)

@@ -133,7 +133,8 @@ class Tokens:
         """Match each word, or its new name, to `vocabulary`; tokens that have no match go."""
         names = self.vocabulary if names is None else names
         if names == vocabulary:
-            return replace(self, vocabulary=vocabulary)
+            same = self.vocabulary == vocabulary  # then what is cached stays so
+            return self if same else replace(self, vocabulary=vocabulary)
         words = match(names, vocabulary).take(self.words)
         kept = np.flatnonzero(words >= 0)
         if len(kept) == len(words):

@@ -29,7 +29,8 @@ class EM:
     """
 
     CHECK_EVERY, MOST = 5, 500
-    TOLERANCE = 1e-5  # of the objective, for each iteration
+    TOLERANCE = 3e-5  # of the objective, for each iteration
+    OVERSHOOT = 0.8  # EM's steps are short and point the same way, so each is lengthened by this
     UNIT = "iteration"
 
     def __init__(self, network: LogisticNormal, documents: Described) -> None:
@@ -49,11 +50,16 @@ class EM:
 
     def step(self) -> None:
         """One iteration. The host reads nothing from the device."""
-        sums, table, evidence = Statistics.zeros(self.network), self.network.table(), 0
+        sums, table = Statistics.zeros(self.network), self.network.table()
+        evidence = table.new_zeros(len(table), dtype=torch.float64)
         for (bags, design), eta in zip(self.blocks, self.carried, strict=True):
             evidence += self._expect(bags, design, table, eta, 1 if self.done else 2, 0, sums)
+        before = [parameter.clone() for parameter in self.network.parameters()]
         self._maximise(sums)
-        self.unread.append((self.done, torch.as_tensor(evidence) / self.tokens))
+        if self.done > 2:
+            for parameter, old in zip(self.network.parameters(), before, strict=True):
+                parameter.add_(old.sub_(parameter).clamp_(-1, 1), alpha=-self.OVERSHOOT)
+        self.unread.append((self.done, evidence / self.tokens))
 
     def run(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
         """Exactly `iters` iterations, or by default as many as each seed needs."""
@@ -138,9 +144,9 @@ class MinibatchEM(EM):
     """
 
     CHECK_EVERY, MOST = 20, 5000
-    TOLERANCE = 2e-4  # of the objective, between checks
+    TOLERANCE = 1e-4  # of the objective, between checks
     UNIT = "minibatch"
-    FORGETTING = 0.6  # minibatch t has the weight t^-0.6
+    RECENCY = 4  # in the running statistics, minibatch t counts about t to this power
     STEPS, NEAR = 10, 0.3  # of Newton's method, from the prior mean
     SAMPLE = 4096
 
@@ -157,7 +163,8 @@ class MinibatchEM(EM):
     def step(self) -> None:
         batch, sums = self.documents[next(self.batches)], Statistics.zeros(self.network)
         self._infer(*batch.on(self.device), sums)
-        weight, scale = (self.done + 1) ** -self.FORGETTING, len(self.documents) / len(batch)
+        weight = (self.RECENCY + 1) / (self.RECENCY + 1 + self.done)
+        scale = len(self.documents) / len(batch)
         for running, new in zip(self.carried, vars(sums).values(), strict=True):
             running.mul_(1 - weight).add_(new, alpha=weight * scale)
         self._maximise(Statistics(*self.carried))

@@ -43,7 +43,7 @@ class Statistics:
 
 
 def update_topics(network: LogisticNormal, words: Tensor) -> None:
-    """From expected counts (S, A V, K). With content, one round of a Poisson lasso's coordinates."""
+    """From expected counts (S, A V, K). With content, one round of a Poisson lasso."""
     counts = words.float().unflatten(1, (network.level_shares.shape[1], -1))
     smoothed = counts.sum(1).add_(SMOOTHING)
     if network.level_logits is None or network.interactions is None:
@@ -52,7 +52,7 @@ def update_topics(network: LogisticNormal, words: Tensor) -> None:
     common, own = network.level_logits, network.interactions
     sizes = counts.sum(2, keepdim=True) + SMOOTHING
     expected = network.by_level() * sizes
-    network.word_logits += (smoothed / expected.sum(1)).log()
+    network.word_logits.add_((smoothed / expected.sum(1)).log())
     neutral = smoothed[:, None] * sizes / sizes.sum(1, keepdim=True)
     for logits in (common, own):
         expected = network.by_level() * sizes

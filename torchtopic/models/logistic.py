@@ -21,7 +21,7 @@ from ..inference.logistic_fit import draws_of, shares_of, started
 from ..inference.schedule import DRAWS, MAX_ITERS
 from ..inference.starts import STARTS
 from ..nn.encoder import Encoder
-from ..nn.laplace import MOST_STEPS, Laplace, Posterior
+from ..nn.laplace import MOST_STEPS, Laplace, read_eta, read_evidence
 from ..nn.logistic_normal import LogisticNormal
 from .base import TopicModel, distributions
 
@@ -167,16 +167,17 @@ class Logistic(TopicModel):
 
         A batch brings its own metadata. Counts take covariates as `transform` does.
         """
-        with torch.autocast(self.device.type, enabled=False):
-            return self._by_seed(shares(self._posterior(batch, **covariates).eta))
+        laplace, inputs = self._layer_inputs(batch, **covariates)
+        return self._by_seed(shares(laplace.of_counts(*inputs, read_eta)))
 
     def loss(self, batch: Batch | Tensor, **covariates: Any) -> Tensor:
         """Laplace's negative log-likelihood: the mean over seeds and non-empty documents."""
-        with torch.autocast(self.device.type, enabled=False):
-            posterior = self._posterior(batch, **covariates)
-            evidence = posterior.evidence() + self.network.log_normaliser()[:, None]
-            used = posterior.objective.amounts.any(1)
-            return -(evidence * used).sum() / (used.sum().clamp(min=1) * len(evidence))
+        laplace, inputs = self._layer_inputs(batch, **covariates)
+        evidence = (
+            laplace.of_counts(*inputs, read_evidence) + self.network.log_normaliser()[:, None]
+        )
+        used = inputs[0].any(1)
+        return -(evidence * used).sum() / (used.sum().clamp(min=1) * len(evidence))
 
     def get_extra_state(self) -> Tensor:
         """The coefficients mean nothing without their encoding, so `state_dict` holds it too."""
@@ -224,13 +225,9 @@ class Logistic(TopicModel):
         with torch.no_grad():
             return Laplace(parts[0], parts[1], self.refine_steps)
 
-    def _posterior(self, batch: Batch | Tensor, **covariates: Any) -> Posterior:
-        laplace, inputs = self._layer_inputs(batch, **covariates)
-        return laplace.posterior(*inputs)
-
     def _layer_inputs(
         self, batch: Any, *, prevalence: Any = None, content: Any = None, data: Any = None
-    ) -> tuple[Laplace, list[Tensor]]:
+    ) -> tuple[Laplace, tuple[Tensor, Tensor, Tensor]]:
         """With it, the counts (B, V), the design (B, 1 + P) and the levels (B,)."""
         counts, design = self._counts(batch).to(self.network.dtype), self.covariates.design
         table = table_for(len(counts), getattr(batch, "metadata", None), data)
@@ -238,7 +235,8 @@ class Logistic(TopicModel):
             prevalence = getattr(batch, "covariates", None)
         rows = self.covariates.encode(counts.any(1).cpu().numpy(), table, prevalence, content)
         laplace = Laplace(self.network, self.encoder, self.refine_steps)
-        return laplace, [counts, *(torch.from_numpy(array).to(self.device) for array in rows)]
+        standard, levels = (torch.from_numpy(array).to(self.device) for array in rows)
+        return laplace, (counts, standard, levels)
 
     def _new_encoder(self, device: torch.device) -> Encoder | None:
         return None if self.refine_steps is None else Encoder(self.seeds, self.num_topics, device)

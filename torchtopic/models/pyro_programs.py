@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
+from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.newton.reference import shares
+
+from ..nn.laplace import read_normal
 
 if TYPE_CHECKING:
     from .logistic import Logistic
@@ -31,19 +34,19 @@ def logistic_normal(owner: "Logistic") -> Programs:
 
     def model(batch: Any, **covariates: Any) -> Tensor:
         laplace, (counts, design, levels) = owner._layer_inputs(batch, **covariates)
-        objective = laplace.objectives(counts, design, levels)[-1]
+        objective = laplace.objective(*Bags.of_dense(counts, levels).rectangle(), design)
         prior = MultivariateNormal(objective.mean[0], precision_matrix=objective.precision[0])
-        with pyro.plate("documents", len(counts), dim=-1, device=counts.device):
+        with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
             theta = shares(pyro.sample("eta", prior))
             mixed = torch.einsum("...bk,bek->...be", theta, objective.columns[0])
             pyro.factor("words", (objective.amounts * mixed.log()).sum(-1))
         return theta
 
     def guide(batch: Any, **covariates: Any) -> Tensor:
-        posterior = owner._posterior(batch, **covariates)
-        mode, factor = posterior.eta[0], posterior.factor()[0]
-        with pyro.plate("documents", len(mode), dim=-1, device=mode.device):
-            normal = MultivariateNormal(mode, precision_matrix=factor @ factor.mT)
+        laplace, inputs = owner._layer_inputs(batch, **covariates)
+        found = laplace.of_counts(*inputs, read_normal)[0]
+        with pyro.plate("documents", len(found), dim=-1, device=str(owner.device)):
+            normal = MultivariateNormal(found[:, 0], precision_matrix=found[:, 1:])
             return shares(pyro.sample("eta", normal))
 
     return Programs(model, guide)
@@ -56,7 +59,7 @@ def dirichlet(owner: "Sampler") -> Programs:
 
     def model(batch: Any) -> Tensor:
         counts = owner._counts(batch)
-        with pyro.plate("documents", len(counts), dim=-1, device=counts.device):
+        with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
             theta = pyro.sample("theta", Dirichlet(owner.concentration[0]))
             pyro.factor("words", (counts * (theta @ owner.topics[0]).log()).sum(-1))
         return theta
@@ -64,7 +67,7 @@ def dirichlet(owner: "Sampler") -> Programs:
     def guide(batch: Any) -> Tensor:
         counts = owner._counts(batch)
         total = counts.sum(1, keepdim=True) + owner.concentration.sum()
-        with pyro.plate("documents", len(counts), dim=-1, device=counts.device):
+        with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
             return pyro.sample("theta", Dirichlet(total * owner._forward(counts)[0]))
 
     return Programs(model, guide)

@@ -101,7 +101,7 @@ class STM(Logistic):
         return self._by_seed(self._by_level())
 
     def content_table(self, n: int = 10) -> "DataFrame":
-        """For each topic and level: its top words, and those that set it apart from other levels."""
+        """For each topic and level: its top words, and those that set the level apart."""
         by_level, n = self._by_level(), checks.whole_number("n", n, 1)
         top = self._top_words(n, "probability", by_level.flatten(0, 1))
         marked = marked_word_numbers(by_level, self._topics().detach()[:, None], n)

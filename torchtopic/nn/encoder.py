@@ -1,5 +1,6 @@
 """The encoder that proposes a document's log ratios in one pass."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -18,8 +19,9 @@ def votes(table: Tensor) -> Tensor:
 
 def tallied(bags: Bags, rows: Tensor) -> Tensor:
     """The documents' counts times `rows`: (S, V, K) -> (S, D, K)."""
-    starts, options = bags.offsets[:-1].int(), {"mode": "sum", "per_sample_weights": bags.amounts}
-    return torch.stack([embedding_bag(bags.words, own, starts, **options) for own in rows])
+    starts = bags.offsets[:-1].int()
+    bag = partial(embedding_bag, offsets=starts, mode="sum", per_sample_weights=bags.amounts)
+    return torch.stack([bag(bags.words, own) for own in rows])
 
 
 class Encoder(nn.Module):

@@ -1,27 +1,48 @@
 """Each document's Laplace posterior under a `LogisticNormal`: from bags, and as a layer."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.newton import least_pivots, newton
-from torchtopic_kernels.newton.reference import Objective
+from torchtopic_kernels.newton.reference import CELLS, Objective
 
 from .encoder import Encoder, tallied, votes
 from .logistic_normal import LogisticNormal
 
 MOST_STEPS, TOLERANCE = 200, 1e-3  # the step after one this short is far shorter still
 
+# Takes some documents' F, their eta (S, B, M), and `least` as in `Objective.factor`.
+Reader = Callable[[Objective, Tensor, Tensor | None], Tensor]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def full_precision(method: Method) -> Method:
+    """Keep a caller's autocast out: Newton's method needs all of float32."""
+
+    @wraps(method)
+    def wrapped(*arguments: Any) -> Any:
+        with ExitStack() as stack:
+            for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu")):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+            return method(*arguments)
+
+    return cast(Method, wrapped)
+
 
 class Laplace:
     """Inference under a network's present parameters.
 
-    With `refine_steps=None` Newton's method runs from the prior mean to the mode. With a number,
-    it takes that many steps from the encoder's proposal.
+    Newton's method runs from the prior mean to the mode or, given an encoder, takes `refine_steps`
+    steps from its proposal.
     """
 
+    @full_precision
     def __init__(
         self,
         network: LogisticNormal,
@@ -32,74 +53,79 @@ class Laplace:
         self.table, self.precision = network.table(), network.precision()
         self.size = self.precision.shape[-1] + 1
 
+    @full_precision
     def log_ratios(self, bags: Bags, design: Tensor) -> Tensor:
         """eta, float32 (S, D, M), with no gradient."""
         with torch.no_grad():
             table, precision = self.table.detach().float(), self.precision.detach().float()
             mean = self.network.mean(design).float()
-            if self.encoder is None or self.refine_steps is None:
+            if self.encoder is None:
                 eta, steps, tolerance = mean.clone(), MOST_STEPS, TOLERANCE
             else:
                 eta = self.encoder(tallied(bags, votes(table[..., : self.size])), mean)
-                steps, tolerance = self.refine_steps, 0.0
+                steps, tolerance = self.refine_steps or 0, 0.0
             if steps:
                 newton(bags, table, mean, precision, eta, steps, tolerance)
         return eta
 
     def objective(self, words: Tensor, amounts: Tensor, design: Tensor) -> Objective:
         """For rows of the table (B or 1, E), their counts (B, E) and the design (B, 1 + P)."""
-        columns = self.table.index_select(1, words.flatten()).unflatten(1, words.shape)
+        columns = self.table[..., : self.size].index_select(1, words.flatten())
         mean = self.network.mean(design)
-        return Objective(columns[..., : self.size], amounts.to(mean), mean, self.precision)
+        return Objective(columns.unflatten(1, words.shape), amounts.to(mean), mean, self.precision)
 
-    def objectives(
-        self, counts: Tensor, design: Tensor, levels: Tensor
-    ) -> tuple[Bags, Objective, Objective]:
-        """Dense counts (B, V) as bags; F over the words present; F with a gradient in the counts."""
-        bags, words = Bags.of_dense(counts, levels), counts.shape[1]
-        listed = self.objective(*bags.rectangle(), design)
-        if not counts.requires_grad:
-            return bags, listed, listed
-        every = torch.arange(words, device=counts.device)[None]  # an absent word has one too
-        rows = every if self.table.shape[1] == words else every + words * levels[:, None]
-        return bags, listed, self.objective(rows, counts, design)
+    @full_precision
+    def of_counts(self, counts: Tensor, design: Tensor, levels: Tensor, read: Reader) -> Tensor:
+        """What `read` gives (S, B, ...) for dense counts (B, V), differentiable in them too."""
+        bags, size = Bags.of_dense(counts, levels), counts.shape[1]
+        if read is read_eta and not torch.is_grad_enabled() and counts.dtype == torch.float32:
+            return self.log_ratios(bags, design)
+        modes: Any = None if self.encoder else self.log_ratios(bags, design)
+        least, found = least_pivots(self.precision.detach()), []
+        empty = [(bags.order, *bags.rectangle())] if not len(bags) else []
+        for docs, words, amounts in [*bags.padded(CELLS // self.size, self.size), *empty]:
+            whole = listed = self.objective(words, amounts, design[docs])
+            if counts.requires_grad:  # a word that is absent has a gradient too
+                every = torch.arange(size, device=counts.device)[None]
+                rows = every if self.table.shape[1] == size else every + size * levels[docs, None]
+                whole = self.objective(rows, counts[docs], design[docs])
+            if self.encoder is not None:
+                # Away from the mode H may be nearly singular, which training would exploit.
+                found.append(read(whole, self._unrolled(self.encoder, whole, least), None))
+            else:
+                found.append(read(whole, _implicit(listed, whole, modes[:, docs], least), least))
+        return torch.cat(found, 1)[:, bags.order.argsort()]
 
-    def posterior(self, counts: Tensor, design: Tensor, levels: Tensor) -> "Posterior":
-        """For dense counts (B, V), differentiable in them and in the parameters."""
-        bags, listed, whole = self.objectives(counts, design, levels)
-        least = least_pivots(self.precision.detach())
-
-        if self.encoder is not None and self.refine_steps is not None:
-            summed = torch.einsum("be,sbek->sbk", whole.amounts, votes(whole.columns))
-            eta = self.encoder(summed, whole.mean)
-            for _ in range(self.refine_steps):
-                eta = whole.step(eta, whole.direction(eta, whole.factor(eta, least)))
-            # Away from the mode H may be nearly singular, which training would exploit.
-            return Posterior(whole, eta, None)
-
-        eta = self.log_ratios(bags, design).to(listed.mean)
-        with torch.no_grad():
-            for _ in range(3 if eta.dtype == torch.float64 else 1):
-                factor = listed.factor(eta, 0 * least)
-                if eta.dtype == torch.float64:  # the kernels stop at float32's precision
-                    eta = listed.step(eta, listed.direction(eta, factor))
-        # The gradient stays 0 at the mode, so the mode moves by -1/H times any change in it.
-        direction = whole.direction(eta, factor)
-        return Posterior(whole, eta - (direction - direction.detach()), least)
+    def _unrolled(self, encoder: Encoder, objective: Objective, least: Tensor) -> Tensor:
+        summed = torch.einsum("be,sbek->sbk", objective.amounts, votes(objective.columns))
+        eta = encoder(summed, objective.mean)
+        for _ in range(self.refine_steps or 0):
+            eta = objective.step(eta, objective.direction(eta, objective.factor(eta, least)))
+        return eta
 
 
-@dataclass
-class Posterior:
-    """Normal distributions around `eta` (S, B, M). `least` is as in `Objective.factor`."""
+def _implicit(listed: Objective, whole: Objective, eta: Tensor, least: Tensor) -> Tensor:
+    """The mode with its gradient: F's stays 0 there, so it moves by -1/H times any change."""
+    eta = eta.to(whole.mean)
+    with torch.no_grad():
+        for _ in range(3 if eta.dtype == torch.float64 else 1):
+            factor = listed.factor(eta, 0 * least)
+            if eta.dtype == torch.float64:  # the kernels stop at float32's precision
+                eta = whole.step(eta, whole.direction(eta, factor))
+    direction = whole.direction(eta, factor)
+    return eta - (direction - direction.detach())
 
-    objective: Objective
-    eta: Tensor
-    least: Tensor | None
 
-    def factor(self) -> Tensor:
-        """The Cholesky factors of their precisions, (S, B, M, M)."""
-        return self.objective.factor(self.eta, self.least)
+def read_eta(objective: Objective, eta: Tensor, least: Tensor | None) -> Tensor:
+    return eta
 
-    def evidence(self) -> Tensor:
-        """(S, B): with the prior's `log_normaliser`, Laplace's log-likelihood of each document."""
-        return self.objective.evidence(self.eta, self.factor())
+
+def read_evidence(objective: Objective, eta: Tensor, least: Tensor | None) -> Tensor:
+    """With the prior's `log_normaliser`, this is Laplace's log-likelihood of each document."""
+    return objective.evidence(eta, objective.factor(eta, least))
+
+
+def read_normal(objective: Objective, eta: Tensor, least: Tensor | None) -> Tensor:
+    """(S, B, 1 + M, M): the posterior's mean, and under it the rows of its precision."""
+    factor = objective.factor(eta, least)
+    return torch.cat([eta[:, :, None], factor @ factor.mT], 2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import folders
 from ..data.corpus import Corpus
-from ..models import TopicModel, folder
+from ..models import STM, TopicModel, folder
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,8 +27,18 @@ def write_results(model: TopicModel, corpus: Corpus, out: Path) -> None:
     """Write model/, topics.csv and documents.csv: all of them or none."""
     with folders.writing(out, FILES, FILES[0]) as scratch:
         model.save(scratch / "model")
-        _write_csv(model.topic_table(), scratch / "topics.csv")
+        _write_csv(_topics(model), scratch / "topics.csv")
         _write_csv(_documents(model, corpus), scratch / "documents.csv")
+
+
+def _topics(model: TopicModel) -> "DataFrame":
+    """A line for each topic, with two more columns for each level of a content covariate."""
+    table = model.topic_table()
+    if isinstance(model, STM) and model.covariates.levels is not None:
+        for level, rows in model.content_table().groupby("level", sort=False):
+            for name in ("top_words", "distinctive"):
+                table[f"{name}[{level}]"] = rows[name].tolist()
+    return table
 
 
 def _documents(model: TopicModel, corpus: Corpus) -> "DataFrame":
