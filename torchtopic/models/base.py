@@ -51,6 +51,7 @@ class TopicModel(nn.Module, ABC):
     """
 
     NAME: ClassVar[str]
+    GENERATIVE: ClassVar[bool] = True  # whether shares times topics predict a document's tokens
     SHARED: ClassVar[frozenset[str]] = frozenset({"word_frequencies", "lengths"})
 
     word_frequencies: Tensor
@@ -192,6 +193,10 @@ class TopicModel(nn.Module, ABC):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+
+    def _level_topics(self) -> Tensor:
+        """The topics at each level of the content covariate, (S, A, K, V); A is 1 without one."""
+        return self._topics()[:, None]
 
     @property
     def _working_device(self) -> torch.device:

@@ -248,3 +248,6 @@ class Logistic(TopicModel):
 
     def _topics(self) -> Tensor:
         return self.network.topics()
+
+    def _level_topics(self) -> Tensor:
+        return self.network.by_level().mT

@@ -123,7 +123,7 @@ class STM(Logistic):
     def _by_level(self) -> Tensor:
         """(S, A, K, V)."""
         _ = self.content_levels
-        return self.network.by_level().detach().mT.contiguous()
+        return self._level_topics().detach().contiguous()
 
 
 class CTM(STM):

@@ -1,0 +1,1 @@
+"""Functions over fitted models: scores, the choice of K, and effects."""
