@@ -169,7 +169,7 @@ class TopicModel(nn.Module, ABC):
     def coherence(self, n: int = 10, *, corpus: Any = None) -> np.ndarray:
         """UMass coherence (K,) of the top n words, in the training corpus or in `corpus`."""
         tokens = self._encode(self._training_documents("coherence") if corpus is None else corpus)
-        top = top_word_numbers(self._topics().detach(), self.word_frequencies, n, "probability")
+        top = top_word_numbers(self._word_weights(), self.word_frequencies, n, "probability")
         return self._by_seed(u_mass(top.numpy(), tokens))
 
     def replica(self, i: int) -> Self:
@@ -193,6 +193,10 @@ class TopicModel(nn.Module, ABC):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+
+    def _word_weights(self) -> Tensor:
+        """What words are ranked and topics compared by: (S, K, V), positive, rows summing to 1."""
+        return self._topics().detach()
 
     def _level_topics(self) -> Tensor:
         """The topics at each level of the content covariate, (S, A, K, V); A is 1 without one."""
@@ -262,7 +266,7 @@ class TopicModel(nn.Module, ABC):
 
     def _top_words(self, n: int, by: str, topics: Tensor | None = None) -> list[list[list[str]]]:
         self._require_built()
-        topics = self._topics().detach() if topics is None else topics
+        topics = self._word_weights() if topics is None else topics
         return self._spelled(top_word_numbers(topics, self.word_frequencies, n, by))
 
     def _spelled(self, numbers: Tensor) -> list[list[list[str]]]:
