@@ -46,15 +46,18 @@ def agrees_with_the_cpu(name: str, device: str) -> dict[str, Any]:
     )
     scores = [
         min(judge.perplexity(topics, held_out) for topics in model.topic_word.cpu().numpy())
+        if model.GENERATIVE
+        else float(model.reconstruction_error.min())
         for model in (there, here)
     ]
+    score, within = ("perplexity", 0.01) if here.GENERATIVE else ("reconstruction error", 0.001)
     solo = MODELS[name](**{**there.settings, "seed": 2}, device=device).fit(train, progress=False)
     with tempfile.TemporaryDirectory() as folder:
         solo.save(folder)
         loaded = tt.load(folder, "cpu")
     shares = solo.transform(held_out)
     checks = {
-        "perplexity within 1% of the CPU's": abs(scores[0] / scores[1] - 1) < 0.01,
+        f"{score} within {within:.1%} of the CPU's": abs(scores[0] / scores[1] - 1) < within,
         "a replica is the solo fit": torch.allclose(
             there.replica(1).doc_topic, solo.doc_topic, 0, 0 if isinstance(solo, Sampler) else 1e-3
         ),
@@ -64,7 +67,7 @@ def agrees_with_the_cpu(name: str, device: str) -> dict[str, Any]:
             loaded.transform(held_out), shares.cpu(), atol=1e-3
         ),
     }
-    return {"passed": all(checks.values()), "perplexity": scores, **checks}
+    return {"passed": all(checks.values()), score: scores, **checks}
 
 
 @cache

@@ -8,22 +8,23 @@ import torch
 
 import torchtopic as tt
 from torchtopic.inference import amortize
+from torchtopic.inference.classes import Classes
 from torchtopic.inference.em import EM
 from torchtopic.inference.gibbs import Gibbs
+from torchtopic.inference.nonnegative import Divergence, Frobenius
+from torchtopic.inference.svd import Lanczos
 from torchtopic.models import MODELS
+from torchtopic.models.factorization import Factorization
 from torchtopic.models.sampler import Sampler
 
 from .. import toy
 from .pretend import DEVICE, Pretending
 
+ENGINES = {"lda": Gibbs, "stm": EM, "ctm": EM, "nmf": Frobenius, "lsa": Lanczos, "lca": Classes}
 
-def check(name, mode):
-    for mistake in (lambda far: far + torch.ones(2), lambda far: far.numpy()):
-        with pytest.raises((RuntimeError, TypeError)):
-            mistake(torch.ones(2).to(DEVICE))
 
-    sampler = issubclass(MODELS[name], Sampler)
-    engine = Gibbs if sampler else EM
+def reads_by_step(engine, mode):
+    """A list that each step of the engine adds its number of reads to."""
     reads, step = [], engine.step
 
     def counted(self):
@@ -32,6 +33,16 @@ def check(name, mode):
         reads.append(mode.reads - before)
 
     engine.step = counted
+    return reads
+
+
+def check(name, mode):
+    for mistake in (lambda far: far + torch.ones(2), lambda far: far.numpy()):
+        with pytest.raises((RuntimeError, TypeError)):
+            mistake(torch.ones(2).to(DEVICE))
+
+    sampler = issubclass(MODELS[name], Sampler)
+    reads = reads_by_step(ENGINES[name], mode)
     corpus = toy.corpus()
     corpus.metadata["side"] = [0, 1] * 30
     covariates = {"prevalence": "~ x", "content": "side"} if name == "stm" else {}
@@ -53,9 +64,19 @@ def check(name, mode):
         amortize.STEPS = 3
         amortized = tt.CTM(3, refine_steps=1, device=DEVICE).fit(corpus, iters=3, batch_size=30)
         tensors += [amortized.transform(corpus), amortized.loss(batch)]
-    tensors += [model.theta_draws, model.draw_theta(corpus[:2])]
+    if name == "nmf":
+        reads = reads_by_step(Divergence, mode)
+        other = tt.NMF(3, beta_loss="kl", init="random", seed=[1, 2], device=DEVICE).fit(corpus)
+        tensors += [other.transform(corpus), other.loss(batch)]
+        assert set(reads) == {0}
+    if isinstance(model, Factorization):
+        assert model.reconstruction_error.shape == (2,)
+        tensors += [MODELS[name](3, device=DEVICE).build(corpus).loss(batch)]
+    else:
+        tensors += [model.theta_draws, model.draw_theta(corpus[:2])]
     assert all(tensor.device == DEVICE for tensor in tensors)
-    assert sorted(map(sorted, model.top_words(6)[0])) == sorted(map(sorted, toy.GROUPS))
+    groups = sorted(map(sorted, model.top_words(6)[0]))
+    assert name == "lsa" or groups == sorted(map(sorted, toy.GROUPS))
     assert len(model.topic_table()) == len(model.top_documents(1)) == model.coherence().size == 6
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)

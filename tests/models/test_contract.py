@@ -14,8 +14,10 @@ from torchtopic.models import MODELS
 
 from .. import toy as toy_data
 
-NAMES = ["lda", "stm", "ctm"]
+NAMES = ["lda", "stm", "ctm", "nmf", "lsa", "lca"]
 SAMPLERS = {"lda"}  # their replicas are the solo fits bit for bit
+SIGNED = {"lsa"}  # their topics are directions, which contrast the groups, and not distributions
+MORE_TOPICS_THAN_DATA = pytest.mark.filterwarnings("ignore:num_topics is .* documents with tokens")
 
 
 def seeded(kind, seed):
@@ -33,9 +35,12 @@ def fitted(kind):
     return kind(3, seed=1).fit(tt.Corpus.from_dataframe(toy_data.table()))
 
 
-def assert_distributions(rows, shape):
+def assert_distributions(model, rows, shape):
     assert rows.shape == shape
     assert not rows.requires_grad
+    if model.NAME in SIGNED:
+        assert rows.isfinite().all()
+        return
     assert (rows >= 0).all()
     torch.testing.assert_close(rows.sum(-1), torch.ones_like(rows[..., 0]), rtol=0, atol=1e-5)
 
@@ -53,8 +58,8 @@ def test_every_model_is_under_contract():
 class TestResults:
     def test_members(self, fitted):
         assert isinstance(fitted, torch.nn.Module)
-        assert_distributions(fitted.topic_word, (3, 18))
-        assert_distributions(fitted.doc_topic, (60, 3))
+        assert_distributions(fitted, fitted.topic_word, (3, 18))
+        assert_distributions(fitted, fitted.doc_topic, (60, 3))
         assert fitted.vocabulary == sorted(word for group in toy_data.GROUPS for word in group)
         assert fitted.doc_lengths.tolist() == [12] * 60
         assert fitted.history.converged
@@ -62,18 +67,23 @@ class TestResults:
 
     @pytest.mark.parametrize("by", ["probability", "frex", "lift", "score", "relevance"])
     def test_topics_are_the_groups(self, fitted, by):
+        if fitted.NAME in SIGNED:
+            assert [len(set(words)) for words in fitted.top_words(6, by)] == [6] * 3
+            return
         assert sorted(map(sorted, fitted.top_words(6, by))) == sorted(map(sorted, toy_data.GROUPS))
 
     def test_tables_agree_on_topic_numbers(self, fitted):
         table, documents = fitted.topic_table(6), fitted.top_documents(2)
         assert table["topic"].tolist() == [0, 1, 2]
         assert table["top_words"].str.split(", ").tolist() == fitted.top_words(6)
-        np.testing.assert_allclose(table["share"], fitted.doc_topic.mean(0).cpu(), rtol=1e-5)
+        assert documents["text"].tolist() == [toy_data.texts()[row] for row in documents["row"]]
         assert len(documents) == 6
+        assert fitted.coherence(6).shape == (3,)
+        if fitted.NAME in SIGNED:
+            return
+        np.testing.assert_allclose(table["share"], fitted.doc_topic.mean(0).cpu(), rtol=1e-5)
         for row in documents.itertuples():
             assert set(toy_data.GROUPS[row.row % 3]) == set(fitted.top_words(6)[row.topic])
-            assert row.text == toy_data.texts()[row.row]
-        assert fitted.coherence(6).shape == (3,)
 
     def test_no_words_are_invented(self, kind, toy):
         assert kind(1).fit([["hello"]]).top_words(10) == [["hello"]]
@@ -94,11 +104,13 @@ class TestRows:
         rows = toy_data.documents() if hollow == [] else toy_data.texts()
         rows[1] = hollow
         model = kind(3, seed=1).fit(rows)
-        assert_distributions(model.doc_topic, (60, 3))
+        assert_distributions(model, model.doc_topic, (60, 3))
         assert (model.doc_lengths == 0).nonzero().tolist() == [[1]]
         torch.testing.assert_close(model.doc_topic[1], model.transform([[]])[0])
-        best = model.doc_topic.argmax(1)
-        assert best[2] == best[5] != best[4]
+        shares = model.doc_topic
+        best = shares.argmax(1)
+        assert (shares[2] - shares[5]).norm() < (shares[2] - shares[4]).norm()
+        assert kind.NAME in SIGNED or best[2] == best[5] != best[4]
 
     def test_an_empty_row_is_no_evidence(self, kind):
         documents = toy_data.documents()
@@ -162,19 +174,21 @@ class TestInputs:
             with pytest.raises(TypeError, match="positional"):
                 call(toy, list(range(60)))
 
+    @MORE_TOPICS_THAN_DATA
     @pytest.mark.parametrize(("num_topics", "num_docs"), [(1, 60), (3, 1), (12, 2)])
     def test_small_sizes_keep_their_shapes(self, kind, toy, num_topics, num_docs):
         model = kind(num_topics).fit(toy[:num_docs])
-        assert_distributions(model.doc_topic, (num_docs, num_topics))
-        assert_distributions(model.transform(toy[:0]), (0, num_topics))
+        assert_distributions(model, model.doc_topic, (num_docs, num_topics))
+        assert_distributions(model, model.transform(toy[:0]), (0, num_topics))
         assert len(model.topic_table()) == num_topics
 
+    @MORE_TOPICS_THAN_DATA
     def test_many_topics_on_few_words(self, kind):
         corpus = tt.datasets.make_corpus(100, 5, 300, 50)
         model = kind(200).fit(corpus, iters=30)
         for shares in (model.doc_topic, model.transform(corpus)):
-            assert_distributions(shares, (100, 200))
-            assert shares.min() > 0
+            assert_distributions(model, shares, (100, 200))
+            assert kind.NAME in SIGNED or shares.min() > 0
 
     def test_supplied_tokens_are_untouched(self, kind):
         words = ["喜欢", "天气", "The", "new york", "cafe\u0301"]
@@ -228,12 +242,13 @@ class TestSeeds:
         assert torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(5).get_state())
         assert np.random.rand() == np.random.RandomState(5).rand()
         assert_same_fit(again.fit(toy), fitted)
-        assert not torch.equal(*(seeded(kind, seed).fit(toy).doc_topic for seed in (1, 2)))
+        iters = 1 if kind.NAME == "lca" else None  # its classes soon harden into the same bits
+        assert not torch.equal(*(seeded(kind, s).fit(toy, iters=iters).doc_topic for s in (1, 2)))
 
     def test_a_batch_holds_the_solo_fits(self, kind, toy):
         batch = kind(3, seed=[5, 1]).fit(toy)
-        assert_distributions(batch.topic_word, (2, 3, 18))
-        assert_distributions(batch.transform(toy), (2, 60, 3))
+        assert_distributions(batch, batch.topic_word, (2, 3, 18))
+        assert_distributions(batch, batch.transform(toy), (2, 60, 3))
         assert batch.coherence().shape == (2, 3)
         assert batch.topic_table()["seed"].tolist() == [5, 5, 5, 1, 1, 1]
         for i, seed in enumerate([5, 1]):

@@ -4,9 +4,10 @@ import torch
 from torch.nn.functional import pad
 
 from ..data.covariates import Described
-from ..nn.encoder import Encoder, tallied, votes
+from ..nn.encoder import Encoder, votes
 from ..nn.laplace import Laplace
 from ..nn.logistic_normal import LogisticNormal
+from ..nn.sparse import tallied
 from .em import minibatches
 
 MOST_DOCS, BATCH_SIZE, STEPS, RATE = 32_768, 256, 1000, 1e-2

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from torchtopic_kernels.bags import Bags
 
-from ..nn.encoder import tallied
+from ..nn.sparse import tallied
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -33,27 +33,33 @@ BACKGROUND = 0.01  # of each topic, so that EM can still move any word into it
 
 
 def start(
-    name: str, counts: "csr_matrix", size: int, seeds: list[int], device: torch.device
-) -> Tensor:
-    """Topics, float32 (S, V, K), for documents that all have tokens. "spectral" ignores seeds."""
+    name: str, counts: "csr_matrix", size: int, seeds: list[int], device: torch.device,
+    multiplicity: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """Topics, float32 (S, V, K), for documents that all have tokens. "spectral" ignores seeds.
+
+    `multiplicity` (S, D), on the CPU, weights the documents in place of any perturbation.
+    """
     frequencies = torch.from_numpy(np.asarray(counts.sum(0), np.float32)[0] + 0.01).to(device)
     cooccurrence = None if name == "random" else Cooccurrence(counts, device)
 
-    def one(seed: int) -> Tensor:
+    def one(seed: int, times: Tensor | None) -> Tensor:
         generator = torch.Generator().manual_seed(seed)
         noise = torch.randn(len(frequencies), size, generator=generator, dtype=torch.float32)
         topics = frequencies[:, None] * (noise.to(device) * (0.1 if cooccurrence else 1)).exp()
         topics /= topics.sum(0)
         if cooccurrence is not None:
-            words, mass = cooccurrence.words, cooccurrence.unmixed(size, generator, name)
+            words, mass = cooccurrence.words, cooccurrence.unmixed(size, generator, name, times)
             mass *= frequencies[words, None]
             topics *= BACKGROUND
             topics[words, : mass.shape[1]] += (1 - BACKGROUND) * mass / mass.sum(0).clamp(min=1e-20)
         return topics / topics.sum(0)
 
+    if multiplicity is not None:
+        return torch.stack([one(*pair) for pair in zip(seeds, multiplicity, strict=True)])
     if name == "spectral":
-        return one(0).expand(len(seeds), -1, -1)
-    return torch.stack([one(seed) for seed in seeds])
+        return one(0, None).expand(len(seeds), -1, -1)
+    return torch.stack([one(seed, None) for seed in seeds])
 
 
 class Cooccurrence:
@@ -61,8 +67,9 @@ class Cooccurrence:
 
     def __init__(self, counts: "csr_matrix", device: torch.device) -> None:
         docs = max(FEWEST_DOCS, counts.shape[0] * MOST_ENTRIES // counts.nnz)
+        self.rows = np.sort(np.random.default_rng(0).permutation(counts.shape[0])[:docs])
         if docs < counts.shape[0]:
-            counts = counts[np.sort(np.random.default_rng(0).permutation(counts.shape[0])[:docs])]
+            counts = counts[self.rows]
         by_word = counts.T.tocsr()
         spread = np.diff(by_word.indptr)
         words = np.argsort(-spread, kind="stable")[: min(MOST_WORDS, np.count_nonzero(spread))]
@@ -75,11 +82,13 @@ class Cooccurrence:
         self.trust = torch.from_numpy(spread / (spread + AVERAGE_DOCS)).float().to(device)[:, None]
         self.candidates = int(np.searchsorted(spread.cumsum(), CANDIDATES * spread.sum()))
 
-    def unmixed(self, size: int, generator: torch.Generator, name: str) -> Tensor:
+    def unmixed(self, size: int, generator: torch.Generator, name: str, times: Tensor | None = None) -> Tensor:
         """Each word's shares of up to `size` topics, (words, K or fewer)."""
         device, size = self.words.device, min(size, len(self.words))
         weights = torch.ones(len(self.by_doc), 1, dtype=torch.float32)
-        if name == "perturbed":  # a Bayesian bootstrap of the documents
+        if times is not None:
+            weights *= times[self.rows, None]
+        elif name == "perturbed":  # a Bayesian bootstrap of the documents
             weights.exponential_(generator=generator)
         shape = len(self.words), min(size + SPARE, len(self.words))
         basis = torch.randn(shape, generator=generator, dtype=torch.float32).to(device)

@@ -8,11 +8,14 @@ from ..data import folders
 from ..data.text import Tokenizer
 from . import folder
 from .base import TopicModel
+from .lca import LCA
 from .lda import LDA
+from .lsa import LSA
+from .nmf import NMF
 from .stm import CTM, STM
 
 # By the name in a saved model and in --model.
-MODELS: dict[str, type[TopicModel]] = {"lda": LDA, "stm": STM, "ctm": CTM}
+MODELS: dict[str, type[TopicModel]] = {kind.NAME: kind for kind in (LDA, STM, CTM, NMF, LSA, LCA)}
 
 
 def load(

@@ -27,6 +27,8 @@ from .arguments import Columns, device_of, seeds_of
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Resampled = tuple[Tensor, Tensor]  # topics at each level (S, A, K, V), and shares (S, D, K)
+
 
 class _Remembered:
     """Holds a corpus in memory alone: copies of a model share it, and a pickle leaves it out."""
@@ -34,6 +36,7 @@ class _Remembered:
     def __init__(self, corpus: Corpus | None = None) -> None:
         self.corpus = corpus
         self.documents: Any = None  # the same with their covariates, for a model that has them
+        self.arguments: dict[str, Any] = {}  # of `fit`
 
     def __deepcopy__(self, memo: Any) -> "_Remembered":
         return self
@@ -157,7 +160,7 @@ class TopicModel(nn.Module, ABC):
             "top_words": self._top_words(n, "probability"),
             "frex": self._top_words(n, "frex"),
         }
-        return self._stacked(tables.topic_tables(self.shares, self.lengths, ranked))
+        return self._stacked(tables.topic_tables(self._topic_sizes(), ranked))
 
     def top_documents(self, n: int = 5) -> "DataFrame":
         """Each topic's n documents of largest share, with texts while the corpus is in memory."""
@@ -197,6 +200,21 @@ class TopicModel(nn.Module, ABC):
     def _word_weights(self) -> Tensor:
         """What words are ranked and topics compared by: (S, K, V), positive, rows summing to 1."""
         return self._topics().detach()
+
+    def _topic_sizes(self) -> Tensor:
+        """(S, K), on any device."""
+        return tables.mean_shares(self.shares, self.lengths)
+
+    def _resampled(self, corpus: Any, multiplicity: Tensor, seeds: list[int]) -> Resampled | None:
+        """Refits, as one batch, that count each training document int32 (S, D) times.
+
+        None if the model's engine takes no multiplicities.
+        """
+        return None
+
+    def _fit_arguments(self) -> dict[str, Any]:
+        """What `fit` needs, besides the corpus, to fit this model again."""
+        return self._remembered.arguments
 
     def _level_topics(self) -> Tensor:
         """The topics at each level of the content covariate, (S, A, K, V); A is 1 without one."""

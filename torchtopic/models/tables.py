@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..metrics.rankings import largest
@@ -11,14 +12,17 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def topic_tables(
-    shares: Tensor, lengths: Tensor, ranked: dict[str, list[list[list[str]]]]
-) -> list["DataFrame"]:
-    """From shares (S, D, K), and for each column of words S x K lists."""
+def mean_shares(shares: Tensor, lengths: Tensor) -> Tensor:
+    """(S, D, K) -> float64 (S, K), on the CPU."""
+    real = lengths.cpu().numpy()[:, None] > 0
+    return torch.from_numpy(shares.cpu().float().numpy().mean(1, dtype=np.float64, where=real))
+
+
+def topic_tables(sizes: Tensor, ranked: dict[str, list[list[list[str]]]]) -> list["DataFrame"]:
+    """From sizes (S, K), and for each column of words S x K lists."""
     import pandas as pd
 
-    real = lengths.cpu().numpy()[:, None] > 0
-    means = shares.cpu().float().numpy().mean(1, dtype=np.float64, where=real)
+    means = sizes.cpu().double().numpy()
     return [
         pd.DataFrame(
             {"topic": range(len(mean)), "share": mean}

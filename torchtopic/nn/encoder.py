@@ -1,13 +1,10 @@
 """The encoder that proposes a document's log ratios in one pass."""
 
-from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, pad, silu
-
-from torchtopic_kernels.bags import Bags
+from torch.nn.functional import pad, silu
 
 HIDDEN = 128
 
@@ -15,13 +12,6 @@ HIDDEN = 128
 def votes(table: Tensor) -> Tensor:
     """How a token would be shared among equally likely topics: (..., K) -> (..., K)."""
     return table / table.sum(-1, keepdim=True)
-
-
-def tallied(bags: Bags, rows: Tensor) -> Tensor:
-    """The documents' counts times `rows`: (S, V, K) -> (S, D, K)."""
-    starts = bags.offsets[:-1].int()
-    bag = partial(embedding_bag, offsets=starts, mode="sum", per_sample_weights=bags.amounts)
-    return torch.stack([bag(bags.words, own) for own in rows])
 
 
 class Encoder(nn.Module):

@@ -1,38 +1,25 @@
 """Each document's Laplace posterior under a `LogisticNormal`: from bags, and as a layer."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.newton import least_pivots, newton
 from torchtopic_kernels.newton.reference import CELLS, Objective
 
-from .encoder import Encoder, tallied, votes
+from .encoder import Encoder, votes
 from .logistic_normal import LogisticNormal
+from .precision import full_precision
+from .sparse import tallied
 
 MOST_STEPS, TOLERANCE = 200, 1e-3  # the step after one this short is far shorter still
 
 # Takes some documents' F, their eta (S, B, M), and `least` as in `Objective.factor`.
 Reader = Callable[[Objective, Tensor, Tensor | None], Tensor]
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def full_precision(method: Method) -> Method:
-    """Keep a caller's autocast out: Newton's method needs all of float32."""
-
-    @wraps(method)
-    def wrapped(*arguments: Any) -> Any:
-        with ExitStack() as stack:
-            for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps", "xpu")):
-                stack.enter_context(torch.autocast(kind, enabled=False))
-            return method(*arguments)
-
-    return cast(Method, wrapped)
 
 
 class Laplace:
@@ -42,7 +29,7 @@ class Laplace:
     steps from its proposal.
     """
 
-    @full_precision
+    @full_precision()
     def __init__(
         self,
         network: LogisticNormal,
@@ -53,7 +40,7 @@ class Laplace:
         self.table, self.precision = network.table(), network.precision()
         self.size = self.precision.shape[-1] + 1
 
-    @full_precision
+    @full_precision()
     def log_ratios(self, bags: Bags, design: Tensor) -> Tensor:
         """eta, float32 (S, D, M), with no gradient."""
         with torch.no_grad():
@@ -70,11 +57,12 @@ class Laplace:
 
     def objective(self, words: Tensor, amounts: Tensor, design: Tensor) -> Objective:
         """For rows of the table (B or 1, E), their counts (B, E) and the design (B, 1 + P)."""
-        columns = self.table[..., : self.size].index_select(1, words.flatten())
+        # Unlike indexing, an embedding's gradient is summed in a fixed order on every device.
+        columns = torch.stack([embedding(words, own[:, : self.size]) for own in self.table])
         mean = self.network.mean(design)
-        return Objective(columns.unflatten(1, words.shape), amounts.to(mean), mean, self.precision)
+        return Objective(columns, amounts.to(mean), mean, self.precision)
 
-    @full_precision
+    @full_precision()
     def of_counts(self, counts: Tensor, design: Tensor, levels: Tensor, read: Reader) -> Tensor:
         """What `read` gives (S, B, ...) for dense counts (B, V), differentiable in them too."""
         bags, size = Bags.of_dense(counts, levels), counts.shape[1]
