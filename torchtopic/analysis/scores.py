@@ -72,7 +72,7 @@ def coherence(
 def exclusivity(model: TopicModel, n: int = 10, *, variant: str = "stm") -> np.ndarray:
     """How far each topic's top n words are its own, (K,): from 0 to n, or to 1 for "mean"."""
     top = fitted.top_numbers(fitted.built(model), n)
-    return model._by_seed(distinctness.exclusivity(model._topics(), top, variant))
+    return model._by_seed(distinctness.exclusivity(model._word_weights(), top, variant))
 
 
 def topic_diversity(topics: Any, topn: int = 25) -> Any:
@@ -122,8 +122,8 @@ def dispersion(model: TopicModel, corpus: Any = None, **covariates: Any) -> Disp
     tokens, levels = fitted.training_set(model, corpus, covariates)
     statistic, df = residuals(model.shares, model._level_topics(), tokens.counts, levels)
     free = np.where(df > 0, df, np.nan)
-    ratio, p_value = statistic / free, chdtrc(free, statistic)
-    return Dispersion(*map(model._by_seed, (ratio, p_value, df)), seed=model.seed)  # type: ignore[misc]
+    ratio, p_value, df = map(model._by_seed, (statistic / free, chdtrc(free, statistic), df))
+    return Dispersion(ratio, p_value, df, model.seed)
 
 
 def quality_frontier(
@@ -131,12 +131,12 @@ def quality_frontier(
 ) -> "DataFrame":
     """A row for each topic: `topic`, `coherence`, `exclusivity` and `prevalence`."""
     fitted.built(model)._require_fitted()
-    n, shares = checks.whole_number("n", n, 1), _real_shares(model)
+    n, sizes = checks.whole_number("n", n, 1), model._topic_sizes().cpu().numpy()
     columns = {
-        "topic": model._by_seed(np.tile(np.arange(shares.shape[2]), (len(shares), 1))),
+        "topic": np.indices(sizes.shape)[1],
         "coherence": coherence(model, corpus, coherence_type, n),
         "exclusivity": exclusivity(model, n),
-        "prevalence": model._by_seed(shares.mean(1, dtype=np.float64)),
+        "prevalence": sizes,
     }
     return fitted.seed_frame(model.seed, columns)
 
@@ -146,9 +146,10 @@ def diagnostics(
 ) -> "DataFrame":
     """`quality_frontier` with `size`, the documents that a topic leads, `top_words` and `frex`."""
     table = quality_frontier(model, n, corpus=corpus, coherence_type=coherence_type)
-    shares, words = _real_shares(model), model.topic_table(n)
+    shares = distinctness.on_cpu(model.shares).numpy()[:, model.lengths.cpu().numpy() > 0]
+    words = model.topic_table(n)
     sizes = [np.bincount(first, minlength=shares.shape[2]) for first in np.abs(shares).argmax(2)]
-    ranked = {name: words[name].to_numpy() for name in ("top_words", "frex") if name in words}
+    ranked = {name: words[name].to_numpy() for name in ("top_words", "frex")}
     return table.assign(size=np.concatenate(sizes), **ranked)
 
 
@@ -195,7 +196,7 @@ def _runs(models: Any) -> list[Tensor]:
     words = list(dict.fromkeys(word for model in listed for word in model._vocabulary))
     runs: list[Tensor] = []
     for model in listed:
-        own = distinctness.on_cpu(model._topics()).float()
+        own = distinctness.on_cpu(model._word_weights()).float()
         topics = own.new_zeros(*own.shape[:2], len(words))
         topics[..., torch.from_numpy(match(model._vocabulary, words)).long()] = own
         runs.extend(topics)
@@ -205,11 +206,6 @@ def _runs(models: Any) -> list[Tensor]:
             "fitted with seed=[1, 2, 3]."
         )
     return runs
-
-
-def _real_shares(model: TopicModel) -> np.ndarray:
-    """Those of the documents with tokens, (S, D', K)."""
-    return distinctness.on_cpu(model.shares).numpy()[:, model.lengths.cpu().numpy() > 0]
 
 
 def _word_lists(topics: Any, topn: int) -> list[list[str]]:

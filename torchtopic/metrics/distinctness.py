@@ -22,7 +22,7 @@ CELLS = 2**17  # of a temporary that should stay in the cache
 def on_cpu(values: Any) -> Tensor:
     """An array or a tensor as a detached CPU tensor, of at least single precision."""
     if not isinstance(values, Tensor):
-        values = torch.from_numpy(np.require(values, requirements="CW"))
+        values = torch.from_numpy(np.require(values, requirements=["C", "W"]))
     found = values.detach().cpu()
     return found.float() if found.is_floating_point() and found.itemsize < 4 else found
 
