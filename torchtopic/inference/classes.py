@@ -4,10 +4,8 @@ from torch import Tensor
 
 from ..nn.factors import FLOOR, class_posterior
 from ..nn.sparse import Matrix, tallied, word_scales
-from .nonnegative import Frobenius, start
+from .nonnegative import warm_start
 from .solver import Solver
-
-START_ITERS = 30
 
 
 def first_responsibilities(name: str, matrix: Matrix, size: int, seeds: list[int]) -> Tensor:
@@ -17,7 +15,7 @@ def first_responsibilities(name: str, matrix: Matrix, size: int, seeds: list[int
     squares has no such pull, and does the sorting.
     """
     tfidf = Matrix(matrix.counts, word_scales(matrix.counts, "tfidf"), "tfidf", matrix.device)
-    w, h = Frobenius(tfidf, *start(name, tfidf, size, seeds)).run(START_ITERS)
+    w, h = warm_start(name, tfidf, size, seeds)
     energy = w.square() * h.square().sum(1, keepdim=True) + FLOOR
     return energy / energy.sum(2, keepdim=True)
 

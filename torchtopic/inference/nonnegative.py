@@ -11,7 +11,7 @@ from ..nn.sparse import TINY, Matrix, tallied
 from .solver import Solver
 from .svd import BLOCK, Lanczos, normal
 
-ROUGH = 1e-2  # a start needs no accurate singular vectors
+WARM_ITERS = 30
 
 
 def start(name: str, matrix: Matrix, size: int, seeds: list[int]) -> tuple[Tensor, Tensor]:
@@ -25,9 +25,20 @@ def start(name: str, matrix: Matrix, size: int, seeds: list[int]) -> tuple[Tenso
     if name == "perturbed":  # a Bayesian bootstrap of the documents: these are exponential
         weights = normal((docs, 2), seeds, device).square().mean(2, keepdim=True)
         block = block.expand(len(seeds), -1, -1)
-    (right,) = Lanczos(matrix, size, block, weights, ROUGH).run(None)
-    w, h = _nndsvd(tallied(matrix.by_doc, right), right)
+    (right,) = Lanczos(matrix, size, block, weights).run(None)
+    w, h = (_filled(matrix, factor) for factor in _nndsvd(tallied(matrix.by_doc, right), right))
     return w.expand(len(seeds), -1, -1).contiguous(), h.expand(len(seeds), -1, -1).contiguous()
+
+
+def warm_start(name: str, matrix: Matrix, size: int, seeds: list[int]) -> tuple[Tensor, Tensor]:
+    """`start` after some least squares, which moves words and documents between topics freely."""
+    w, h = Frobenius(matrix, *start(name, matrix, size, seeds)).run(WARM_ITERS)
+    return w, h
+
+
+def _filled(matrix: Matrix, factor: Tensor) -> Tensor:
+    """With the matrix's mean in place of zeros, so that no entry is ruled out from the start."""
+    return torch.where(factor > 1e-6, factor, matrix.total / (matrix.shape[0] * matrix.shape[1]))
 
 
 def _nndsvd(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,20 +60,20 @@ class Frobenius(Solver):
     A seed whose error rises loses its momentum. The objective is minus the error.
     """
 
-    CHECK_EVERY, MOST, TOLERANCE = 5, 1000, 3e-7
-    SWEEPS = 2  # for each sparse product
+    CHECK_EVERY, MOST, TOLERANCE = 5, 1000, 1e-7
 
     def __init__(self, matrix: Matrix, w: Tensor, h: Tensor) -> None:
         super().__init__(len(w))
-        self.matrix, self.by_word, self.w, self.h, self.ahead = matrix, matrix.by_word, w, h, h + 0
+        self.matrix, self.by_word = matrix, matrix.by_word
+        self.w, self.h, self.ahead = w, h, h.clone()
         self.error = w.new_full((len(w),), torch.inf, dtype=torch.float64)
         self.streak = w.new_zeros(len(w))
 
     def step(self) -> None:
         w, h = self.w, self.ahead
-        descend(w, tallied(self.matrix.by_doc, h), h.mT @ h, self.SWEEPS)
+        descend(w, tallied(self.matrix.by_doc, h), h.mT @ h, sweeps=1)
         target, gram = tallied(self.by_word, w), w.mT @ w
-        descend(h, target, gram, self.SWEEPS)
+        descend(h, target, gram, sweeps=1)
         error = frobenius_error(self.matrix.square, h, target, gram)
         self.streak = (self.streak + 1) * (error < self.error)
         momentum = (self.streak - 1).clamp(min=0) / (self.streak + 2)
@@ -86,9 +97,8 @@ class Divergence(Solver):
 
     def __init__(self, matrix: Matrix, w: Tensor, h: Tensor) -> None:
         super().__init__(len(w))
-        mean = matrix.total / (matrix.shape[0] * matrix.shape[1])
         self.matrix, self.by_word = matrix, matrix.by_word
-        self.w, self.h = (torch.where(x > 1e-6, x, mean) for x in (w, h))  # zeros would never move
+        self.w, self.h = _filled(matrix, w), _filled(matrix, h)
         self.last_w, self.last_h = self.w, self.h
 
     def step(self) -> None:

@@ -19,7 +19,7 @@ class Solver(ABC):
 
     CHECK_EVERY: ClassVar[int]
     MOST: ClassVar[int]
-    TOLERANCE: ClassVar[float]  # of the objective, for each iteration
+    TOLERANCE: ClassVar[float]  # of the first objective, for each iteration
 
     def __init__(self, seeds: int) -> None:
         self.done, self.active = 0, list(range(seeds))
@@ -41,7 +41,7 @@ class Solver(ABC):
         if len(objective) < 2:
             return False
         gain = (objective[-1] - objective[-2]) / (iterations[-1] - iterations[-2])
-        return gain <= self.TOLERANCE * abs(objective[-1])
+        return gain <= self.TOLERANCE * abs(objective[0])  # the last is zero in an exact fit
 
     def run(
         self, iters: int | None, label: str = "", progress: bool | None = False

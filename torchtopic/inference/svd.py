@@ -8,7 +8,7 @@ from ..nn.sparse import Matrix, tallied
 from .solver import Solver
 
 BLOCK = 16  # narrow blocks reach a high degree in few products; 16 floats fill a cache line
-JITTER = 1e-6  # gives the basis a way on when X has no more directions to offer
+JITTER = 1e-5  # gives the basis a way on when X has no more directions to offer
 NULL = 1e-6  # of the largest squared singular value: float32 cannot tell less from zero
 
 
@@ -27,15 +27,15 @@ class Lanczos(Solver):
     """
 
     CHECK_EVERY, MOST = 1, 20
-    TOLERANCE = 2e-4  # of the squared residuals, each over its Ritz value, to the sum of those
+    TOLERANCE = 5e-4  # of the mean square of the residuals, each relative to its Ritz value
 
     def __init__(
-        self, matrix: Matrix, size: int, start: Tensor, weights: Tensor | None = None,
-        tolerance: float = TOLERANCE,
-    ) -> None:  # fmt: skip
+        self, matrix: Matrix, size: int, start: Tensor, weights: Tensor | None = None
+    ) -> None:
         super().__init__(len(start))
-        self.matrix, self.size, self.weights, self.tolerance = matrix, size, weights, tolerance
-        self.by_word, self.start, self.block = matrix.by_word, start, torch.linalg.qr(start).Q
+        self.matrix, self.size, self.weights = matrix, size, weights
+        self.by_word, self.start = matrix.by_word, start
+        self.rest, self.jitter = start, torch.zeros_like(start[:, :1])  # make the next block
         self.basis = start.new_zeros(len(start), 0, matrix.shape[1])  # (S, M, V)
         self.projected = start.new_zeros(len(start), 0, 0)  # basis X'X basis', the upper half
 
@@ -49,34 +49,40 @@ class Lanczos(Solver):
             self._extend(first, min(first + BLOCK, words))
 
     def _extend(self, first: int, stop: int) -> None:
-        self.basis[:, first:stop] = self.block.mT
-        basis, by_doc = self.basis[:, :stop], tallied(self.matrix.by_doc, self.block)
+        block = self.start.roll(first, 1).mul_(self.jitter).add_(self.rest)
+        block, basis = block[..., : stop - first], self.basis[:, :first]
+        if 8 * first > basis.shape[2]:  # so large a basis holds much of the jitter
+            block = _outside(block, basis)
+        block = _outside(torch.linalg.qr(block).Q, basis)  # again, for what rounding left
+        root = torch.linalg.cholesky_ex(block.mT @ block).L
+        block = block @ torch.linalg.inv_ex(root).inverse.mT
+        self.basis[:, first:stop] = block.mT
+        basis, by_doc = self.basis[:, :stop], tallied(self.matrix.by_doc, block)
         image = tallied(self.by_word, by_doc if self.weights is None else by_doc * self.weights)
         self.projected[:, :stop, first:stop] = overlap = basis @ image
-        rest = image.baddbmm(basis.mT, overlap, alpha=-1)
-        self.spill = rest.mT @ rest  # what the last block's image has outside the basis
-        if room := min(BLOCK, basis.shape[2] - stop):
-            scale = overlap.norm(dim=1, keepdim=True) * (JITTER / basis.shape[2] ** 0.5) + 1e-15
-            block = torch.linalg.qr(rest.addcmul_(self.start.roll(stop, 1), scale)[..., :room]).Q
-            block = block.baddbmm(basis.mT, basis @ block, alpha=-1)  # rounding needs a second pass
-            root = torch.linalg.cholesky_ex(block.mT @ block, upper=True).L
-            self.block = block @ torch.linalg.inv_ex(root).inverse
+        self.rest = image.sub_((overlap.mT @ basis).mT)
+        self.jitter = overlap.norm(dim=1, keepdim=True) * (JITTER / basis.shape[2] ** 0.5) + 1e-15
 
     def objective(self) -> Tensor:
         # On the host: it is small, and this is where the host waits in any case.
         values, vectors = torch.linalg.eigh(self.projected.cpu(), UPLO="U")
         values, self.vectors = values.flip(1)[:, : self.size], vectors.flip(2)[..., : self.size]
         self.values = values * (values > NULL * values[:, :1])
-        last = self.vectors[:, -self.spill.shape[1] :]
-        residuals = (last * (self.spill.cpu() @ last)).sum(1)
-        self.doubt = torch.where(self.values > 0, residuals / values, 0).sum(1) / values.sum(1)
+        last = self.vectors[:, -self.rest.shape[2] :]
+        residuals = (last * ((self.rest.mT @ self.rest).cpu() @ last)).sum(1)
+        self.doubt = torch.where(self.values > 0, residuals / values**2, 0).mean(1)
         return -(self.matrix.square - self.values.double().sum(1)).clamp(min=0).sqrt()
 
     def converged(self, place: int, iterations: list[int], objective: list[float]) -> bool:
-        return bool(self.doubt[place] <= self.tolerance)
+        return bool(self.doubt[place] <= self.TOLERANCE)
 
     def outcome(self) -> tuple[Tensor]:
         """Right singular vectors (S, V, K), largest loading positive; zeros past the rank."""
         found = (self.vectors * (self.values > 0)[:, None]).to(self.basis.device).mT @ self.basis
         found *= found.gather(2, found.abs().argmax(2, keepdim=True)).sign()
         return (pad(found, (0, 0, 0, self.size - found.shape[1])).mT,)
+
+
+def _outside(block: Tensor, basis: Tensor) -> Tensor:
+    """The part of `block` (S, V, BLOCK) that is orthogonal to `basis` (S, M, V)."""
+    return block.mT.baddbmm(block.mT @ basis.mT, basis, alpha=-1).mT

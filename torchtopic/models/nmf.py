@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from ..data import checks
-from ..inference.nonnegative import Divergence, Frobenius, start
+from ..inference.nonnegative import Divergence, Frobenius, start, warm_start
 from ..nn.factors import FLOOR, folded_in, frobenius_error, least_squares, topics_of
 from ..nn.sparse import TINY, Matrix, times
 from .factorization import Factorization, Solution
 
-SOLVERS = {"frobenius": Frobenius, "kullback-leibler": Divergence}
+SOLVERS = {"frobenius": (start, Frobenius), "kullback-leibler": (warm_start, Divergence)}
 FAINT = 1e-6  # a document of which the topics explain less than this falls to the mean share
 
 
@@ -73,8 +73,8 @@ class NMF(Factorization):
         return {**super().settings, "beta_loss": self._beta_loss, "weighting": self._weighting}
 
     def _solve(self, matrix: Matrix, iters: int | None, progress: bool | None) -> Solution:
-        first = start(self.init, matrix, self.num_topics, self.seeds)
-        solver = SOLVERS[self._beta_loss](matrix, *first)
+        first, kind = SOLVERS[self._beta_loss]
+        solver = kind(matrix, *first(self.init, matrix, self.num_topics, self.seeds))
         w, h = solver.run(iters, "NMF", progress)
         mass = h.sum(1, keepdim=True).clamp(min=TINY)
         factor = (h / mass).clamp(min=FLOOR).log()
