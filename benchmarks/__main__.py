@@ -5,8 +5,11 @@ from importlib import import_module
 
 import torch
 
+NAMES = ["lda", "stm", "amortized", "factorization", "tokenize", "transform", "scale"]
+NAMES += ["coherence", "search", "choice", "effects", "coverage"]
+
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
-parser.add_argument("name", choices=["lda", "stm", "amortized", "tokenize", "transform", "scale"])
+parser.add_argument("name", choices=NAMES)
 parser.add_argument("cases", nargs="*", metavar="CORPUS:K", help="in place of the default cases")
 parser.add_argument("--repeats", type=int, default=3, help="runs of each tool, each with its seed")
 arguments = parser.parse_args()

@@ -60,15 +60,16 @@ def compare(name: str, size: int, repeats: int) -> None:
 
 def run(cases: list[tuple[str, int]], repeats: int) -> None:
     cases = cases or corpora.available(CASES)
-    print("Seconds, held-out perplexity and NPMI\n")
+    # First, since a new process starts with its parent's peak.
+    print("Peak memory above the loaded corpus at K=100")
+    for name in dict(cases):
+        peak = int(subprocess.check_output([sys.executable, "-c", MEMORY.format(name=name)]))
+        print(f"{name}: {peak / 2**20:.0f} MiB")
+    print("\nSeconds, held-out perplexity and NPMI\n")
     print_header("Corpus", "K", "torchtopic", "topica", "Faster")
     for name, size in cases:
         compare(name, size, repeats)
 
-    print("\nPeak memory above the loaded corpus at K=100")
-    for name in dict(cases):
-        peak = int(subprocess.check_output([sys.executable, "-c", MEMORY.format(name=name)]))
-        print(f"{name}: {peak / 2**20:.0f} MiB")
     setup = "corpus = tt.datasets.make_corpus(100)"
     call = "tt.STM(10, device='cpu').fit(corpus, prevalence='~ x', progress=False)"
     with tempfile.TemporaryDirectory() as cache:

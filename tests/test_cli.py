@@ -64,6 +64,20 @@ def test_covariates_come_from_the_files_columns(run, name):
     assert pd.read_csv("o/topics.csv")["top_words[1]"].tolist() == wanted.tolist()
 
 
+def test_search_writes_what_python_gives(run, tmp_path, capsys):
+    for _ in range(2):  # the second replaces the first
+        assert run("search toy.csv --topics 2,3,5 --num-seeds 2 --criteria deveaud --out o") == 0
+    held = tt.make_heldout(tt.Corpus.from_dataframe(toy_data.table()))
+    search = tt.search_k(
+        held.documents, [2, 3, 5], held_out=held, num_seeds=2, criteria=["deveaud"]
+    )
+    pd.testing.assert_frame_equal(pd.read_csv("o/search.csv"), search.to_frame(), check_dtype=False)
+    assert (tmp_path / "o/search.png").read_bytes().startswith(b"\x89PNG")
+    assert set(pd.read_csv("o/lineage.csv")["k"]) == {3, 5}
+    assert "heldout_loglik: best K=" in capsys.readouterr().out
+    assert "--topics must be whole numbers" in run("search toy.csv --topics 2-5 --out p")
+
+
 def test_users_text_stays_text_in_a_spreadsheet(run):
     toy_data.table().assign(**{"=name": "=1+1", "topic_0": -1}).to_csv("toy.csv", index=False)
     assert run("fit toy.csv --topics 2 --iters 5 --out out") == 0
@@ -136,7 +150,9 @@ def test_ctrl_c_ends_a_fit_and_leaves_nothing(run, tmp_path):
 
 def test_the_demo_finds_known_themes(run, capsys):
     assert run("demo") == 0
-    topics = [set(line.replace(",", "").split()) for line in capsys.readouterr().out.splitlines()]
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[-21].startswith("topic  effect  95% interval")
+    topics = [set(line.replace(",", "").split()) for line in lines]
     themes = ["health care", "navy naval", "indian lands", "fiscal treasury", "gold currency"]
     themes += ["tariff trade", "constitution rights", "tax budget"]
     found = [theme for theme in themes if any(set(theme.split()) <= topic for topic in topics)]

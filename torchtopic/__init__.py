@@ -1,9 +1,28 @@
 """Topic models as PyTorch modules."""
 
 from . import datasets
+from .analysis.chains import chain_diagnostics
+from .analysis.effects import estimate_effect, standard_errors
+from .analysis.heldout import eval_heldout, make_heldout, perplexity
+from .analysis.k_table import select_k_topics
+from .analysis.lineage import topic_lineage
+from .analysis.predicted import predicted_prevalence
+from .analysis.scores import (
+    coherence,
+    diagnostics,
+    dispersion,
+    exclusivity,
+    quality_frontier,
+    topic_diversity,
+    topic_stability,
+)
+from .analysis.search import search_k
+from .analysis.selection import select_model
+from .analysis.sensitivity import sensitivity
 from .data.batches import Batch
 from .data.corpus import Corpus
 from .models import CTM, LCA, LDA, LSA, NMF, STM, TopicModel, load
+from .reporting.plots import plot_models
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,6 +35,26 @@ __all__ = [
     "Batch",
     "Corpus",
     "TopicModel",
+    "chain_diagnostics",
+    "coherence",
     "datasets",
+    "diagnostics",
+    "dispersion",
+    "estimate_effect",
+    "eval_heldout",
+    "exclusivity",
     "load",
+    "make_heldout",
+    "perplexity",
+    "plot_models",
+    "predicted_prevalence",
+    "quality_frontier",
+    "search_k",
+    "select_k_topics",
+    "select_model",
+    "sensitivity",
+    "standard_errors",
+    "topic_diversity",
+    "topic_lineage",
+    "topic_stability",
 ]

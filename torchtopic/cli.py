@@ -3,19 +3,23 @@
 import inspect
 import sys
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from .analysis.heldout import make_heldout
+from .analysis.predicted import predicted_prevalence
+from .analysis.search import CRITERIA, search_k
 from .data import checks
 from .data.corpus import Corpus
 from .data.languages import stop_list
 from .datasets import load_sotu
-from .inference.schedule import Schedule
 from .models import MODELS, STM, TopicModel
-from .reporting.results import check_destination, write_results
+from .reporting.results import FILES, SEARCH_FILES, check_destination, write_results, write_search
 
 app = typer.Typer(
     help="Topic models as PyTorch modules.",
@@ -25,19 +29,19 @@ app = typer.Typer(
 )
 
 
-@app.command()
-def fit(
-    file: Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet, or a folder of .txt.")],
-    out: Annotated[Path, Option(help="The folder for model/, topics.csv and documents.csv.")],
+File = Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet, or a folder of .txt.")]
+Model = Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")]
+Prevalence = Annotated[str | None, Option(help="A formula: '~ party + s(year)'.")]
+Content = Annotated[str | None, Option(help="A column that the words depend on.")]
+BatchSize = Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")]
+Iters = Annotated[int | None, Option(help="Iterations; by default until converged.")]
+Device = Annotated[str | None, Option(help="By default cuda if there is one.")]
+Progress = Annotated[bool | None, Option(help="By default shown on a terminal.")]
+
+
+def _read_corpus(
+    file: Path,
     text: Annotated[str, Option(help="The column that holds the texts.")] = "text",
-    model: Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")] = "lda",
-    topics: Annotated[int, Option(help="The number of topics.")] = 20,
-    prevalence: Annotated[str | None, Option(help="A formula: '~ party + s(year)'.")] = None,
-    content: Annotated[str | None, Option(help="A column that the words depend on.")] = None,
-    batch_size: Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")] = None,
-    iters: Annotated[int | None, Option(help="Iterations; by default until converged.")] = None,
-    seed: int = 0,
-    device: Annotated[str | None, Option(help="By default cuda if there is one.")] = None,
     stopwords: Annotated[str, Option(help="A language, a file of words, or none.")] = "english",
     lowercase: bool = True,
     stem: Annotated[str | None, Option(help="The language to stem in.")] = None,
@@ -48,14 +52,7 @@ def fit(
     max_words: Annotated[int | None, Option(help="Keep this many frequent words.")] = None,
     encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8-sig",
     quoted: Annotated[bool, Option(help="Whether double quotes enclose cells.")] = True,
-    progress: Annotated[bool | None, Option(help="By default shown on a terminal.")] = None,
-) -> None:
-    """Fit a topic model to a file of texts."""
-    kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
-    unfitted = kind(topics, seed=seed, device=device)
-    Schedule.of(iters)
-    options = _model_options(kind, prevalence=prevalence, content=content, batch_size=batch_size)
-    check_destination(out := out.expanduser(), file.expanduser())
+) -> Corpus:
     corpus = Corpus.from_file(
         file,
         text,
@@ -71,15 +68,99 @@ def fit(
         max_words=max_words,
     )
     print(corpus)
-    fitted = unfitted.fit(corpus, iters=iters, progress=progress, **options)
+    return corpus
+
+
+def _reads_a_corpus(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `_read_corpus`'s options, and pass it `read`, which has them filled in."""
+    shared = list(inspect.signature(_read_corpus).parameters.values())[1:]
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    def run(**given: Any) -> None:
+        command(partial(_read_corpus, **{p.name: given.pop(p.name) for p in shared}), **given)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return run
+
+
+@app.command()
+@_reads_a_corpus
+def fit(
+    read: Callable[[Path], Corpus],
+    file: File,
+    out: Annotated[Path, Option(help="The folder for model/, topics.csv and documents.csv.")],
+    model: Model = "lda",
+    topics: Annotated[int, Option(help="The number of topics.")] = 20,
+    prevalence: Prevalence = None,
+    content: Content = None,
+    batch_size: BatchSize = None,
+    iters: Iters = None,
+    seed: int = 0,
+    device: Device = None,
+    progress: Progress = None,
+) -> None:
+    """Fit a topic model to a file of texts."""
+    kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
+    unfitted = kind(topics, seed=seed, device=device)
+    options = _model_options(
+        kind, prevalence=prevalence, content=content, batch_size=batch_size, iters=iters
+    )
+    check_destination(out := out.expanduser(), file.expanduser(), FILES)
+    fitted = unfitted.fit(corpus := read(file), progress=progress, **options)
     write_results(fitted, corpus, out)
     _print_topics(fitted)
     print(f"Wrote model/, topics.csv and documents.csv in {out}")
 
 
 @app.command()
+@_reads_a_corpus
+def search(
+    read: Callable[[Path], Corpus],
+    file: File,
+    out: Annotated[Path, Option(help="The folder for search.csv, search.png and lineage.csv.")],
+    model: Model = "lda",
+    topics: Annotated[str, Option(help="The numbers of topics to try.")] = "5,10,20,40,80",
+    num_seeds: Annotated[int, Option(help="Fits at each number of topics.")] = 4,
+    held_out: Annotated[bool, Option(help="Score words withheld from the fits.")] = True,
+    criteria: Annotated[str, Option(help=f"Any of: {','.join(CRITERIA)}.")] = "",
+    prevalence: Prevalence = None,
+    content: Content = None,
+    batch_size: BatchSize = None,
+    iters: Iters = None,
+    seed: int = 0,
+    device: Device = None,
+    progress: Progress = None,
+) -> None:
+    """Score a model at several numbers of topics."""
+    kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
+    if not all(size.isdecimal() for size in _items(topics)):
+        raise ValueError(f"--topics must be whole numbers, such as 10,20,40; got {topics!r}.")
+    options = _model_options(
+        kind, prevalence=prevalence, content=content, batch_size=batch_size, iters=iters
+    )
+    check_destination(out := out.expanduser(), file.expanduser(), SEARCH_FILES)
+    corpus = read(file)
+    held = make_heldout(corpus, seed=seed) if held_out and kind.GENERATIVE else None
+    found = search_k(
+        corpus if held is None else held.documents,
+        [int(size) for size in _items(topics)],
+        kind,
+        num_seeds=num_seeds,
+        seed=seed,
+        held_out=held,
+        criteria=_items(criteria),
+        device=device,
+        progress=progress,
+        **options,
+    )
+    write_search(found, out)
+    print(f"\n{found}\nWrote search.csv, search.png and lineage.csv in {out}")
+
+
+@app.command()
 def demo(topics: Annotated[int, Option(help="The number of topics.")] = 20) -> None:
-    """Fit an STM to the State of the Union speeches, by paragraph, and print the topics."""
+    """Fit an STM to the State of the Union speeches, and print its topics and party effects."""
     model = STM(topics)
     stops = [*stop_list("english"), "000"]  # the tail of a sum such as $5,000
     corpus = Corpus.from_dataframe(
@@ -87,12 +168,23 @@ def demo(topics: Annotated[int, Option(help="The number of topics.")] = 20) -> N
     )
     print(corpus)
     _print_topics(model.fit(corpus, prevalence="~ party + s(year)"))
+    at = {"party": ["Democratic", "Republican"]}
+    effects = predicted_prevalence(model, at=at, contrast="party", cluster="year")
+    print("\nRepublican less Democratic, in points of share, allowing for the year")
+    print("topic  effect  95% interval   top words")
+    for row in effects.to_frame().sort_values("estimate").itertuples():
+        interval = f"{100 * row.lower:+.1f} to {100 * row.upper:+.1f}"
+        print(
+            f"{row.topic:5}  {100 * row.estimate:+6.1f}  {interval:13}  {effects.names[row.topic]}"
+        )
 
 
 def _model_options(kind: Any, **options: Any) -> dict[str, Any]:
     """Those that were given, once the model's `fit` is seen to take each."""
     given = {name: value for name, value in options.items() if value is not None}
-    for name in given:
+    for name, value in given.items():
+        if isinstance(value, int):  # before a long file is read
+            checks.whole_number(name, value, 1)
         able = [key for key, own in MODELS.items() if name in inspect.signature(own.fit).parameters]
         if kind.NAME not in able:
             raise ValueError(
@@ -100,6 +192,10 @@ def _model_options(kind: Any, **options: Any) -> dict[str, Any]:
                 f"Leave it out, or pass --model {' or '.join(able)}."
             )
     return given
+
+
+def _items(value: str) -> list[str]:
+    return value.replace(",", " ").split()
 
 
 def _stopwords(value: str) -> str | list[str] | None:

@@ -23,6 +23,8 @@ class Bags:
         The documents from most distinct words to fewest. It changes no result.
     sizes : int64 (D,), in host memory
         Those numbers, in that order.
+    multiplicity : float32 (S, D) or None
+        How many times each seed counts each document in a sum over documents.
     """
 
     offsets: Tensor
@@ -30,6 +32,7 @@ class Bags:
     amounts: Tensor
     order: Tensor
     sizes: np.ndarray
+    multiplicity: Tensor | None = None
 
     @classmethod
     def of(
@@ -62,6 +65,11 @@ class Bags:
         """Each document's number of tokens, float32 (D,)."""
         running = torch.nn.functional.pad(self.amounts.cumsum(0, dtype=torch.float64), (1, 0))
         return running[self.offsets].diff().float()
+
+    def times(self, seeds: int) -> Tensor:
+        """`multiplicity`, or ones."""
+        given = self.multiplicity
+        return self.amounts.new_ones(seeds, len(self)) if given is None else given.contiguous()
 
     def padded(self, budget: int, least: int = 1) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Groups of like size as (documents (B,), words (B, E), amounts (B, E)), padded with zeros.

@@ -238,9 +238,14 @@ def test_misread_columns_do_not_become_factors(values, message):
     assert learn("~ C(k)", data, None).levels
 
 
-def test_levels_that_differ_in_spaces_get_a_warning():
-    with pytest.warns(UserWarning, match="'g' .* 'b ', 'b'"):
-        learn("~ g", table(g=with_cells("abc" * 20, {1: "b "})))
+@pytest.mark.parametrize("cell", ["b ", "B", "NA", "#N/A"])
+def test_a_doubtful_level_must_be_insisted_on(cell):
+    data = table(g=with_cells("abc" * 20, {1: cell}))
+    for kind in (Design, Levels):
+        with pytest.raises(ValueError, match=rf"'g' .*'{cell}'.* C\(g\)"):
+            kind.learn("prevalence", "~ g", data, None)
+    assert cell in learn("~ C(g)", data).levels["g"]
+    assert cell in Levels.learn("content", "C(g)", data, None).labels
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from torchtopic_kernels.expected import expected
 from torchtopic_kernels.histogram import add_histogram
 from torchtopic_kernels.newton import newton
 from torchtopic_kernels.newton.reference import shares
+from torchtopic_kernels.seat import seat
 from torchtopic_kernels.sweep import sweep
 from torchtopic_kernels.table import fill_table
 from torchtopic_kernels.tally import tally
@@ -64,6 +65,7 @@ def launch_everything():
         totals = fill_table(counts, prior, table, keys, 1, backend="cuda")
         alpha, own = torch.ones(seeds, 1 + extras, width), torch.ones(seeds, 1 + extras)
         sweep(block, topics, table, totals, alpha, own, keys.int(), keys, 1, backend="cuda")
+        seat(block, topics, torch.ones(seeds, 2, width), keys, 1, backend="cuda")
     for size in (3, 20, 60, 128, 1024):
         bags, table, mean, precision = problem([3, 2], size)
         newton(bags, table, mean, precision, mean.clone(), 1, spread=True, backend="cuda")

@@ -78,6 +78,12 @@ def check(name, mode):
     groups = sorted(map(sorted, model.top_words(6)[0]))
     assert name == "lsa" or groups == sorted(map(sorted, toy.GROUPS))
     assert len(model.topic_table()) == len(model.top_documents(1)) == model.coherence().size == 6
+    one = model.replica(0)
+    for options in ({}, {"method": "bootstrap", "n_boot": 2, "of": "top_words"}):
+        if options or name in ("lda", "stm", "ctm"):
+            asked = options or {"formula": "~ g", "cluster": "side", "nsims": 2}
+            assert len(tt.standard_errors(one, **asked)) == 3
+    assert len(tt.search_k(corpus, [2, 3], name, device=DEVICE, iters=3)) == 2
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)
         loaded = tt.load(folder, "cpu")

@@ -282,7 +282,7 @@ class TestEngine:
             return by_row.sum() + (gammaln(counts + prior) - gammaln(prior)).sum()
 
         for _ in range(30):
-            reported = state.learn(run.prior, run.active).item()
+            reported = state.learn(run.prior, run.active).sum().item()
         best = minimize(
             lambda logs: -evidence(docs, np.exp(logs[:6])) - evidence(words, np.exp(logs[6])),
             np.full(7, -2.0),

@@ -161,3 +161,33 @@ def test_an_edited_formula_runs_nothing(model, tmp_path, edit):
     with pytest.raises(ValueError, match="stored design is damaged"):
         tt.load(tmp_path / "model")
     assert not sentinel.exists()
+
+
+def test_data_that_shadows_the_metadata_is_asked_for_again(toy, tmp_path):
+    other = toy.metadata.assign(g=list("bca") * 20)
+    tt.STM(3).fit(toy, prevalence="~ g", data=other).save(tmp_path)
+    with pytest.raises(ValueError, match="'g' from data="):
+        tt.load(tmp_path).transform(toy)
+    assert_near(tt.load(tmp_path).transform(toy, data=other), tt.load(tmp_path).doc_topic)
+
+
+def test_a_far_origin_survives_the_loader(toy):
+    x = 1.7e9 + np.arange(60)[:, None]
+    model = tt.STM(3).fit(toy, prevalence=x)
+    assert_near(model(next(iter(toy.loader(60, prevalence=x)))), model.doc_topic)
+
+
+@pytest.mark.parametrize("options", [{"iters": 300}, {"batch_size": 4, "iters": 300}])
+def test_coefficients_of_rare_levels_stay_finite(options):
+    corpus = tt.datasets.make_corpus(300, 6, 300, 80)
+    levels = [f"rare{row // 2}" if row < 30 else "common" for row in range(300)]
+    model = tt.STM(6).fit(corpus, prevalence="~ v", data={"v": levels}, **options)
+    assert model.coefficients.abs().max() < 10
+
+
+def test_a_callers_modes_change_nothing(toy, monkeypatch):
+    monkeypatch.setattr("torchtopic.inference.amortize.STEPS", 30)
+    plain = tt.STM(3, refine_steps=0).fit(toy)
+    with torch.inference_mode(), torch.autocast(plain.device.type, torch.bfloat16):
+        shares = tt.STM(3, refine_steps=0).fit(toy).transform(toy)
+    assert torch.equal(shares, plain.transform(toy))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -95,12 +97,13 @@ def test_back_ends_agree(backend, num_topics, monkeypatch):
     results = []
     for name, device in [(backend.name, backend.device), ("reference", "cpu")]:
         bags, table, mean, _precision = inputs = problem(sizes, num_topics, device, variance=0.5)
-        eta = mean.clone()
-        found = newton(*inputs, eta, 2, spread=True, backend=name)
+        times = (1 + torch.arange(2 * len(sizes)).view(2, -1)) % 4
+        bags, eta = replace(bags, multiplicity=times.to(mean)), mean.clone()
+        found = newton(bags, *inputs[1:], eta, 2, spread=True, backend=name)
         counts = expected(bags, shares(eta), 3 * shares(mean), table, backend=name)
         results.append([tensor.cpu() for tensor in (eta, *found, counts)])
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
-    np.testing.assert_allclose(results[0][-1].sum((1, 2)), bags.amounts.sum(), rtol=1e-5)
+    np.testing.assert_allclose(results[0][-1].sum((1, 2)), times.float() @ bags.lengths, rtol=1e-5)
 
 
 def test_threads_and_other_documents_change_no_bit(threads):

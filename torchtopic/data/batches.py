@@ -32,6 +32,8 @@ class Batch:
     covariates, embeddings : float32 (B, P) and (B, E), or None
     metadata : DataFrame, or None if the corpus has no columns
         Their rows of the corpus's, to which a model applies its own formula.
+    exact_covariates : NumPy float64 (B, P), or None
+        What a model reads, since float32 loses a covariate whose origin is far away.
     """
 
     rows: Tensor
@@ -41,6 +43,7 @@ class Batch:
     covariates: Tensor | None = None
     embeddings: Tensor | None = None
     metadata: "DataFrame | None" = field(default=None, repr=False)
+    exact_covariates: np.ndarray | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -66,7 +69,7 @@ class Documents(Dataset[int]):
         self,
         tokens: Tokens,
         text_settings: TextSettings | None,
-        covariates: Tensor | None,
+        covariates: np.ndarray | None,
         embeddings: Tensor | None,
         metadata: "DataFrame",
     ) -> None:
@@ -83,12 +86,14 @@ class Documents(Dataset[int]):
 
     def collate(self, items: Sequence[int]) -> Batch:
         rows = torch.tensor(items, dtype=torch.int64)
+        exact = None if self.covariates is None else self.covariates[rows.numpy()]
         return Batch(
             rows,
             torch.from_numpy(self.counts[rows.numpy()].astype(np.float32).toarray()),
             self.vocabulary,
             self.text_settings,
-            None if self.covariates is None else self.covariates[rows],
+            None if exact is None else torch.from_numpy(exact).float(),
             None if self.embeddings is None else self.embeddings[rows],
             None if self.metadata is None else self.metadata.take(rows.numpy()),
+            exact,
         )

@@ -265,7 +265,10 @@ class Corpus:
             None if value is None else checks.per_document(name, value, len(self))
             for name, value in [("prevalence", prevalence), ("embeddings", embeddings)]
         )
-        documents = Documents(self.tokens, self.text_settings, covariates, vectors, self.metadata)
+        exact = (
+            None if covariates is None else checks.array_of("prevalence", prevalence).astype(float)
+        )
+        documents = Documents(self.tokens, self.text_settings, exact, vectors, self.metadata)
         generator = torch.Generator().manual_seed(checks.whole_number("seed", seed, 0))
         return DataLoader(
             documents,

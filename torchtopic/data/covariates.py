@@ -1,7 +1,7 @@
 """A model's covariates: how they were encoded in the fit, and documents that carry them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from torchtopic_kernels.bags import Bags
 from . import checks
 from .design import Design
 from .levels import Levels
-from .tables import table_of
+from .tables import columns_named, table_of
 from .tokens import runs
 
 if TYPE_CHECKING:
@@ -25,10 +25,14 @@ FARTHEST = 1e4  # standard deviations; the shares have long been 0 and 1 by then
 
 @dataclass(frozen=True)
 class Covariates:
-    """The encodings of `prevalence` and `content`, each None if the model has no such thing."""
+    """The encodings of `prevalence` and `content`, each None if the model has no such thing.
+
+    `shadowed` names the columns that came from `data` while the corpus had others of that name.
+    """
 
     design: Design | None = None
     levels: Levels | None = None
+    shadowed: tuple[str, ...] = ()
 
     @staticmethod
     def learn(used: np.ndarray, table: Any, prevalence: Any, content: Any) -> "Covariates":
@@ -37,6 +41,28 @@ class Covariates:
             None if prevalence is None else Design.learn("prevalence", prevalence, table, used),
             None if content is None else Levels.learn("content", content, table, used),
         )
+
+    def beside(self, table: Any, metadata: Any) -> "Covariates":
+        """Having been learned from `table`, note where the corpus's `metadata` says otherwise."""
+        read = [*(self.design.variables if self.design else []), self.levels and self.levels.column]
+
+        def differs(name: str) -> bool:
+            own, other = (columns_named(name, list(t.columns)) for t in (table, metadata))
+            return bool(other) and not table[own[0]].astype(str).equals(
+                metadata[other[0]].astype(str)
+            )
+
+        shadowed = [] if table is metadata else [name for name in read if name and differs(name)]
+        return replace(self, shadowed=tuple(dict.fromkeys(shadowed)))
+
+    def table(self, num_docs: int, metadata: Any, data: Any) -> Any:
+        """The table to encode new documents from."""
+        if self.shadowed and data is None:
+            raise ValueError(
+                f"The model was fitted on {checks.listing(self.shadowed)} from data=, which "
+                "differed from the corpus's own. Pass data= here too."
+            )
+        return table_for(num_docs, metadata, data)
 
     @property
     def num_columns(self) -> int:
@@ -70,13 +96,16 @@ class Covariates:
         return design, levels
 
     def to_json(self) -> dict[str, Any]:
-        return {name: part.to_json() for name, part in vars(self).items() if part is not None}
+        parts = {"design": self.design, "levels": self.levels}
+        stored = {name: part.to_json() for name, part in parts.items() if part is not None}
+        return {**stored, "shadowed": list(self.shadowed)}
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Covariates":
         return Covariates(
             Design.from_json(stored["design"]) if "design" in stored else None,
             Levels.from_json(stored["levels"]) if "levels" in stored else None,
+            tuple(checks.word_list("shadowed", stored.get("shadowed", []))),
         )
 
 

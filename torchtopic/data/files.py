@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 from zlib import error as BadCompression
 
 from . import checks
-from .tables import columns_named
+from .tables import GAP_MARKS, columns_named
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|"}  # the usual one first
 TEXT_FILES = (".txt", ".md")
 HEADER_WITHIN = 50  # lines
-MISSING = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A"]  # in a column of numbers
 
 
 def read_table(path: Path, text: str, encoding: str, quoted: bool) -> "DataFrame":
@@ -200,7 +199,7 @@ def _typed(cells: "Series") -> "Series":
     trimmed = cells.astype("string").str.strip()
     if not trimmed.str.match(r"-?0\d|\+\d|-?\d{16,}$").any():
         try:
-            numbers = pd.to_numeric(trimmed.mask(trimmed.isin(MISSING)))
+            numbers = pd.to_numeric(trimmed.mask(trimmed.isin(GAP_MARKS)))
             if numbers.notna().any():
                 return numbers if numbers.hasnans else numbers.astype(numbers.dtype.numpy_dtype)
         except ValueError:

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
@@ -29,9 +28,6 @@ def learn_labels(about: str, values: "Series", used: np.ndarray) -> list[Label]:
     variables.refuse_gaps(about, used & np.array([label is None for label in labels])[places])
     present = (labels[place] for place in np.unique(places[used]))
     found = list({_key(label): label for label in present if label is not None}.values())
-    trimmed = Counter(label.strip() for label in found if isinstance(label, str))
-    if alike := [text for text in found if isinstance(text, str) and trimmed[text.strip()] > 1]:
-        checks.warn(f"{about} has levels that differ only in spaces: {checks.listing(alike)}.")
     if values.dtype.name == "category":
         return found
     return sorted(found, key=lambda label: (isinstance(label, str), label))
@@ -111,12 +107,14 @@ class Levels:
     @staticmethod
     def learn(name: str, covariate: Any, table: Any, used: Any) -> "Levels":
         """From a column's name, "~ column" or D labels, over the rows marked in `used` (D,)."""
-        column = None
+        column, insists = None, True
         if isinstance(covariate, str):
             covariate, text = variables.as_table(name, {} if table is None else table), covariate
-            column = _one_column(name, text, covariate.columns.tolist())
+            column, insists = _one_column(name, text, covariate.columns.tolist())
         values, about = _values(name, column, covariate), variables.subject(name, column)
-        labels = learn_labels(about, values, variables.used_rows(name, used, len(values)))
+        labels = learn_labels(about, values, used := variables.used_rows(name, used, len(values)))
+        if column is not None and not insists and values.dtype.name != "category":
+            variables.refuse_doubtful(about, column, values, used)
         if not 2 <= len(labels) <= MAX_LEVELS:
             raise ValueError(
                 f"{about} must have from 2 to {MAX_LEVELS} levels among the documents that have "
@@ -148,17 +146,18 @@ class Levels:
         raise ValueError(f"Stored levels need a name, a column and 2 to {MAX_LEVELS} labels.")
 
 
-def _one_column(name: str, text: str, columns: list[Any]) -> str:
+def _one_column(name: str, text: str, columns: list[Any]) -> tuple[str, bool]:
+    """Its name, and whether it stood in C()."""
     bare = text if text in columns else text.strip().removeprefix("~").strip()
     if columns_named(bare, columns):
-        return str(variables.find_column(name, bare, columns))
+        return str(variables.find_column(name, bare, columns)), False
     factors = formulas.parse(name, text, columns).factors
     if len(factors) != 1 or factors[0].form not in ("column", "C"):
         raise ValueError(
             f"{name} takes one column, as in '~ party'; got {text!r}. To cross several, "
             "join them in a new column."
         )
-    return factors[0].columns[0]
+    return factors[0].columns[0], factors[0].form == "C"
 
 
 def _values(name: str, column: str | None, source: Any) -> "Series":

@@ -9,6 +9,8 @@ from . import checks
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+GAP_MARKS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A"]  # as files write a gap
+
 
 def table_of(name: str, table: Any) -> "DataFrame":
     """A copy of a DataFrame or of a dict of columns, with rows numbered from 0."""

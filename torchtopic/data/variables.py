@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 
 from . import checks
-from .tables import columns_named, table_of
+from .tables import GAP_MARKS, columns_named, table_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -227,6 +228,27 @@ def refuse_misread(about: str, column: str, values: "Series", used: np.ndarray) 
     if (odd := used & np.array(strange)[places]).any():
         raise ValueError(
             f"{about} must hold numbers, dates or text, but {shown(odd)}. Convert them. {insist}"
+        )
+    refuse_doubtful(about, column, values, used)
+
+
+def refuse_doubtful(about: str, column: str, values: "Series", used: np.ndarray) -> None:
+    """Refuse labels that may be marks for a gap, or one label spelled in two ways."""
+    places, items = distinct(about, values)
+    present = [items[place] for place in np.unique(places[used]) if place >= 0]
+    labels = [item for item in present if isinstance(item, str) and item.strip()]
+    spellings = Counter(label.strip().casefold() for label in labels)
+    insist = f"If each is meant as a level, write C({_written(column)})."
+    if marks := [label for label in labels if label.strip() in GAP_MARKS]:
+        rows = np.flatnonzero(used & values.isin(marks).to_numpy())
+        raise ValueError(
+            f"{about} has {checks.listing(marks)}, which may mean a missing value, in rows "
+            f"{checks.listing(rows)}. Fill them in, or leave those rows out. {insist}"
+        )
+    if alike := [label for label in labels if spellings[label.strip().casefold()] > 1]:
+        raise ValueError(
+            f"{about} has levels that differ only in case or spaces: "
+            f"{checks.listing(sorted(alike))}. Spell them alike. {insist}"
         )
 
 

@@ -109,3 +109,12 @@ def _dependent(name: str, column: Column, others: list[Column]) -> ValueError:
         f"{name} cannot tell apart the effects of {checks.listing(sources)}: {column.name!r} "
         f"follows from {checks.listing(one.name for one in others)} and the intercept. {remedy}"
     )
+
+
+def one_of_each(design: np.ndarray) -> np.ndarray:
+    """The Gram matrix (P, P) of a whitened design (D, P) with its rows weighted by leverage.
+
+    That is about one row for each level of a factor, whatever the levels' sizes and coding.
+    """
+    rows = design.astype(np.float64)
+    return (rows * (rows**2).sum(1, keepdims=True)).T @ rows / len(rows)

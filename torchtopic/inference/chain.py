@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from enum import IntEnum
 
 import numpy as np
 import torch
@@ -15,22 +14,10 @@ from torchtopic_kernels.tally import tally
 from ..data.counts import short_enough
 from ..data.tokens import Tokens, runs
 from ..nn.document_priors import DocumentPrior
+from ..nn.streams import Stream
 from ..nn.word_priors import WordPrior
 
 BLOCK_TOKENS = 2**24  # Ctrl-C is heard between blocks, and scratch memory follows their size
-
-
-class Stream(IntEnum):
-    """What a random number is drawn for. With a sweep's number, it keys the generator."""
-
-    START = 0
-    BURN_IN = 1
-    EXACT = 2
-    TOPICS = 3
-    SHARES = 4
-
-    def at(self, step: int) -> int:
-        return 16 * step + self
 
 
 class Chain:
@@ -134,12 +121,17 @@ class Chain:
         self._sweep(totals, held, self.num_topics, Stream.EXACT.at(step))
 
     def learn(self, prior: WordPrior, active: Tensor) -> Tensor:
-        """Update both priors. Returns log p(w, z), float64 (S,)."""
+        """Update both priors. Returns log p(z) and log p(w | z), float64 (2, S)."""
+        of_topics = self.document_prior.update(self.document_statistics(), active)
+        return torch.stack([of_topics, prior.update(self.counts, active)])
+
+    def document_statistics(self) -> Tensor:
+        """What the document prior learns from, summed over the blocks."""
         parts = map(self.document_prior.statistics, self.blocks, self.topics)
         statistics = next(parts)
         for part in parts:
             statistics += part
-        return self.document_prior.update(statistics, active) + prior.update(self.counts, active)
+        return statistics
 
     def _sweep(self, totals: Tensor, held: list[Tensor], num_topics: Tensor, stream: int) -> None:
         for block, topics, own in zip(self.blocks, self.topics, held, strict=True):

@@ -15,7 +15,8 @@ from torchtopic_kernels.table import fill_table
 
 from ..data import checks
 from ..data.tokens import offsets_of, runs
-from .chain import Chain, Stream
+from ..nn.streams import Stream
+from .chain import Chain
 
 BUDGET = 2**28  # bytes of kept topics for each seed
 BLOCK_CELLS = 2**20
@@ -68,6 +69,17 @@ def shares_given_topics(
     return sampler.shares
 
 
+def shares_about(shares: Tensor, lengths: Tensor, seeds: Tensor, draws: int) -> Tensor:
+    """Dirichlet(N_d theta_d), for a fit that kept nothing: (S, D, K) -> (S, draws, D, K)."""
+    checks.memory("Holding the draws", 4 * draws * shares.numel(), "Lower nsims.", shares.device)
+    shapes = (shares.float() * lengths[:, None].clamp(min=1)).contiguous()
+    none, mass, found = torch.zeros_like(shapes, dtype=torch.int32), torch.empty_like(shapes), []
+    for draw in range(draws):
+        fill_table(none, shapes, mass, seeds, Stream.SHARES.at(draw))
+        found.append(mass / ordered_sum(mass)[..., None])
+    return torch.stack(found, 1)
+
+
 class _Shares:
     """theta_d ~ Dirichlet(n_d + alpha), a block of documents at a time."""
 
@@ -87,13 +99,17 @@ class _Shares:
 
     def add(self, draw: int, topics: Tensor) -> None:
         for block in self.blocks:
-            out = self.shares[:, draw, block.rows]
-            counts = out.new_zeros(out.shape, dtype=torch.int32)
             mine = topics[:, block.first_token : block.first_token + len(block.words)]
-            add_doc_counts(block, mine.to(torch.int16).contiguous(), counts)
-            mass = out.new_empty(out.shape)
-            fill_table(
-                counts, self.alpha, mass, self.seeds, Stream.SHARES.at(draw), block.first_doc
-            )
-            mass = torch.where(block.offsets.diff()[:, None] > 0, mass, self.alpha)
-            out.copy_(mass / ordered_sum(mass)[..., None])
+            found = dirichlet_shares(block, mine.short().contiguous(), self.alpha, self.seeds, draw)
+            self.shares[:, draw, block.rows] = found
+
+
+def dirichlet_shares(
+    block: Block, topics: Tensor, alpha: Tensor, seeds: Tensor, draw: int
+) -> Tensor:
+    """Topics (S, N) and alpha (S, 1 or D, K) -> shares (S, D, K); the prior mean if N_d is 0."""
+    mass = alpha.new_empty(len(alpha), block.num_docs, alpha.shape[2])
+    add_doc_counts(block, topics, counts := torch.zeros_like(mass, dtype=torch.int32))
+    fill_table(counts, alpha, mass, seeds, Stream.SHARES.at(draw), block.first_doc)
+    mass = torch.where(block.offsets.diff()[:, None] > 0, mass, alpha)
+    return mass / ordered_sum(mass)[..., None]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from torchtopic_kernels.newton.reference import shares
 
 from ..data import checks
 from ..data.covariates import Described
+from ..data.whitening import one_of_each
 from ..nn.logistic_normal import LogisticNormal
 from .history import History
 from .m_step import Pooled, Statistics, update_prior, update_topics
@@ -29,11 +31,19 @@ class EM:
     """
 
     CHECK_EVERY, MOST = 5, 500
-    TOLERANCE = 3e-5  # of the objective, for each iteration
+    TOLERANCE = 5e-5  # of the objective, for each iteration
     OVERSHOOT = 0.8  # EM's steps are short and point the same way, so each is lengthened by this
     UNIT = "iteration"
 
-    def __init__(self, network: LogisticNormal, documents: Described) -> None:
+    def __init__(
+        self, network: LogisticNormal, documents: Described, multiplicity: Tensor | None = None
+    ) -> None:
+        """`multiplicity` (S, D) says how many times each seed counts each document."""
+        self.multiplicity = multiplicity
+        # Without it, a level whose few documents all lack a topic has a coefficient of -infinity.
+        anchor = one_of_each(documents.design)
+        anchor[0] = anchor[:, 0] = 0
+        self.anchor = torch.from_numpy(anchor).to(network.word_logits.device)
         self.result, self.documents, self.done = network, documents, 0
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.device, self.pooled = network.word_logits.device, Pooled.start(network)
@@ -44,22 +54,24 @@ class EM:
 
     def _prepare(self) -> None:
         seeds, _, size = self.network.word_logits.shape
-        self.tokens = int(self.documents.counts.sum())
-        self.blocks = [block[1:] for block in self.documents.blocks(seeds * size, self.device)]
+        self.blocks: list[tuple[Bags, Tensor]] = []
+        for rows, bags, design in self.documents.blocks(seeds * size, self.device):
+            times = None if self.multiplicity is None else self.multiplicity[:, rows].to(design)
+            self.blocks.append((replace(bags, multiplicity=times), design))
         self.carried = [self.network.mean(design) for _, design in self.blocks]  # eta
 
     def step(self) -> None:
         """One iteration. The host reads nothing from the device."""
         sums, table = Statistics.zeros(self.network), self.network.table()
-        evidence = table.new_zeros(len(table), dtype=torch.float64)
+        totals = table.new_zeros(2, len(table), dtype=torch.float64)
         for (bags, design), eta in zip(self.blocks, self.carried, strict=True):
-            evidence += self._expect(bags, design, table, eta, 1 if self.done else 2, 0, sums)
+            totals += self._expect(bags, design, table, eta, 1 if self.done else 2, 0, sums)
         before = [parameter.clone() for parameter in self.network.parameters()]
-        self._maximise(sums)
+        self._maximise(sums, 0)
         if self.done > 2:
             for parameter, old in zip(self.network.parameters(), before, strict=True):
                 parameter.add_(old.sub_(parameter).clamp_(-1, 1), alpha=-self.OVERSHOOT)
-        self.unread.append((self.done, evidence / self.tokens))
+        self.unread.append((self.done, totals[0] / totals[1]))
 
     def run(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
         """Exactly `iters` iterations, or by default as many as each seed needs."""
@@ -83,7 +95,7 @@ class EM:
         self, bags: Bags, design: Tensor, table: Tensor, eta: Tensor, steps: int, tolerance: float,
         sums: Statistics | None,
     ) -> Tensor:  # fmt: skip
-        """Move `eta`, add to `sums`, and return the documents' summed objective, float64 (S,)."""
+        """Move `eta`, add to `sums`, and return the summed objective and tokens, float64 (2, S)."""
         mean, precision = self.network.mean(design), self.network.precision()
         evidence, spread = newton(
             bags, table, mean, precision, eta, steps, tolerance, spread=bool(sums)
@@ -92,16 +104,15 @@ class EM:
             theta = shares(eta)
             variance = logit_variance(theta, bags.lengths, precision)
             sums.words += expected(bags, theta, variance, table)[..., : theta.shape[2]]
-            x, eta = design.double(), eta.double()
-            sums.gram += x.T @ x
-            sums.cross += x.T @ eta
-            sums.square += eta.mT @ eta
+            sums.add_moments(design, eta - mean, self.network.coefficients, bags.multiplicity)
             sums.spread += spread
-        return evidence.double().sum(1) + len(bags) * self.network.log_normaliser().double()
+        evidence = evidence.double() + self.network.log_normaliser()[:, None]
+        times = bags.times(len(table)).double()
+        return torch.stack([(times * evidence).sum(1), times @ bags.lengths.double()])
 
-    def _maximise(self, sums: Statistics) -> None:
+    def _maximise(self, sums: Statistics, damping: float) -> None:
         update_topics(self.network, sums.words)
-        update_prior(self.network, self.pooled, sums, len(self.documents))
+        update_prior(self.network, self.pooled, sums, self.anchor, damping)
         self.done += 1
 
     def _record(self) -> None:
@@ -134,6 +145,9 @@ class EM:
             own[name].data = own[name][places]
         self.active = [self.active[place] for place in kept]
         self.carried = [tensor[places] for tensor in self.carried]
+        for place, (bags, design) in enumerate(self.blocks):
+            if bags.multiplicity is not None:
+                self.blocks[place] = replace(bags, multiplicity=bags.multiplicity[places]), design
         self.pooled = Pooled(self.pooled.noise[places], self.pooled.slopes[places])
 
 
@@ -143,7 +157,7 @@ class MinibatchEM(EM):
     The objective is that of one fixed sample of the documents. Seeds share their minibatches.
     """
 
-    CHECK_EVERY, MOST = 20, 5000
+    DOCS_BETWEEN_CHECKS = 40_960
     TOLERANCE = 1e-4  # of the objective, between checks
     UNIT = "minibatch"
     RECENCY = 4  # in the running statistics, minibatch t counts about t to this power
@@ -151,13 +165,17 @@ class MinibatchEM(EM):
     SAMPLE = 4096
 
     def __init__(self, network: LogisticNormal, documents: Described, batch_size: int) -> None:
-        self.batch_size = batch_size
+        self.batch_size = batch_size = min(batch_size, len(documents))
+        # Small batches gain little each, and would seem to have converged.
+        between = min(self.DOCS_BETWEEN_CHECKS, 4 * len(documents))
+        self.CHECK_EVERY = max(20, between // batch_size)
+        self.MOST = 250 * self.CHECK_EVERY
         super().__init__(network, documents)
 
     def _prepare(self) -> None:
         self.batches = minibatches(len(self.documents), self.batch_size)
         sample = self.documents[next(minibatches(len(self.documents), self.SAMPLE, seed=1))]
-        self.sample, self.tokens = sample.on(self.device), int(sample.counts.sum())
+        self.blocks = [sample.on(self.device)]
         self.carried = list(vars(Statistics.zeros(self.network)).values())
 
     def step(self) -> None:
@@ -167,14 +185,16 @@ class MinibatchEM(EM):
         scale = len(self.documents) / len(batch)
         for running, new in zip(self.carried, vars(sums).values(), strict=True):
             running.mul_(1 - weight).add_(new, alpha=weight * scale)
-        self._maximise(Statistics(*self.carried))
+        # Until enough documents have been seen, they do not determine the coefficients.
+        self._maximise(Statistics(*self.carried), weight * batch.design.shape[1] / len(batch))
 
     def _infer(self, bags: Bags, design: Tensor, sums: Statistics | None) -> Tensor:
         table, eta = self.network.table(), self.network.mean(design)
         return self._expect(bags, design, table, eta, self.STEPS, self.NEAR, sums)
 
     def _record(self) -> None:
-        self.unread.append((self.done, self._infer(*self.sample, None) / self.tokens))
+        objective, tokens = self._infer(*self.blocks[0], None)
+        self.unread.append((self.done, objective / tokens))
         super()._record()
 
     def _converged(self, objective: np.ndarray) -> bool:

@@ -56,7 +56,7 @@ class Gibbs:
         self.burned_by = np.zeros(seeds, np.int64)  # 0 while a seed is still burning in
         self.converged = np.zeros(seeds, bool)
         self.active = torch.ones(seeds, dtype=torch.bool, device=chain.device)
-        self.objective = np.empty((0, seeds))
+        self.objective, self.of_words = np.empty((2, 0, seeds))
         self.recorded_at: list[tuple[int, int]] = []  # sweeps burned and sampled
         self._unread: list[Tensor] = []
         kind = count_type(chain.most_count * schedule.draws)
@@ -123,8 +123,9 @@ class Gibbs:
 
     def _read_objective(self) -> None:
         if self._unread:
-            fresh = torch.stack(self._unread).cpu().numpy() / self.chain.num_tokens
-            self.objective, self._unread = np.concatenate([self.objective, fresh]), []
+            fresh, self._unread = torch.stack(self._unread).cpu().numpy(), []
+            self.objective = np.concatenate([self.objective, fresh.sum(1) / self.chain.num_tokens])
+            self.of_words = np.concatenate([self.of_words, fresh[:, 1]])
         if not np.isfinite(self.objective).all():
             raise FloatingPointError(
                 f"The log-likelihood was not finite by sweep {self.burned + self.sampled}. "
@@ -163,5 +164,8 @@ class Gibbs:
             mine = (burned <= stop) | (sampled > 0)
             iterations = np.minimum(burned, stop) + sampled
             objective, converged = self.objective[mine, seed], bool(self.converged[seed])
-            found.append(History(iterations[mine].tolist(), objective.tolist(), converged))
+            of_words = self.of_words[sampled > 0, seed].tolist()
+            found.append(
+                History(iterations[mine].tolist(), objective.tolist(), converged, of_words)
+            )
         return found

@@ -1,6 +1,6 @@
 """What a fit reports about its own course."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,11 +9,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class History:
-    """One seed's objective, higher being better, after each of `iterations`."""
+    """One seed's objective, higher being better, after each of `iterations`.
+
+    A sampler also gives log p(w | z) at those of its exact phase, as `word_log_likelihood`.
+    """
 
     iterations: list[int]
     objective: list[float]
     converged: bool
+    word_log_likelihood: list[float] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.iterations)

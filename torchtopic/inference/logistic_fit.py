@@ -17,8 +17,9 @@ START_VARIANCE = 2.0  # of each topic's logit
 
 
 def started(
-    documents: Described, size: int, levels: int, init: str, seeds: list[int], device: torch.device
-) -> LogisticNormal:
+    documents: Described, size: int, levels: int, init: str, seeds: list[int], device: torch.device,
+    multiplicity: Tensor | None = None,
+) -> LogisticNormal:  # fmt: skip
     """A network at its starting values, for documents that all have tokens."""
     words, columns = documents.counts.shape[1], documents.design.shape[1]
     # Topics with their statistics and temporaries; eta and the shares; the words.
@@ -28,7 +29,8 @@ def started(
     if levels * words >= 2**31:
         raise ValueError("Words times levels of content must be under 2^31. Raise min_df.")
     network = LogisticNormal(len(seeds), size, words, columns, levels, device)
-    network.word_logits.data.copy_(start(init, documents.counts, size, seeds, device).log())
+    topics = start(init, documents.counts, size, seeds, device, multiplicity)
+    network.word_logits.data.copy_(topics.log())
     network.set_covariance(START_VARIANCE * even_covariance(size - 1, device))
     network.level_shares.copy_(torch.from_numpy(np.bincount(documents.levels) / len(documents)))
     return network

@@ -1,6 +1,7 @@
 """The M-step of the logistic-normal models, from statistics that add over documents."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,6 +41,19 @@ class Statistics:
         shapes = (rows, size), (columns, columns), (columns, free), (free, free), (free, free)
         zeros = network.word_logits.new_zeros
         return Statistics(*(zeros(seeds, *shape, dtype=torch.float64) for shape in shapes))
+
+    def add_moments(
+        self, design: Tensor, residuals: Tensor, coefficients: Tensor, times: Tensor | None
+    ) -> None:
+        """From x (B, 1 + P) and eta's residuals (S, B, M), which are small enough for float32."""
+        if times is not None:
+            design, residuals = (rows * times[..., None].sqrt() for rows in (design, residuals))
+        gram, cross = (design.mT @ design).double(), (design.mT @ residuals).double()
+        fitted = gram @ coefficients.double()
+        crossed = coefficients.double().mT @ (cross + fitted / 2)
+        self.gram += gram
+        self.cross += cross + fitted
+        self.square += (residuals.mT @ residuals).double() + crossed + crossed.mT
 
 
 def update_topics(network: LogisticNormal, words: Tensor) -> None:
@@ -84,7 +98,7 @@ class Pooled:
         ones = torch.ones_like(network.coefficients[:, :1], dtype=torch.float64)
         return Pooled(ones, ones * network.coefficients.shape[1])
 
-    def shrink(self, least_squares: Tensor, residual: Tensor, docs: int) -> Tensor:
+    def shrink(self, least_squares: Tensor, residual: Tensor, docs: Any) -> Tensor:
         """Coefficients (S, 1 + P, M) and their residual sums of squares (S, 1, M) -> shrunk."""
         if not (columns := least_squares.shape[1] - 1):
             return least_squares
@@ -99,13 +113,20 @@ class Pooled:
         return torch.cat([least_squares[:, :1], kept * least_squares[:, 1:]], 1)
 
 
-def update_prior(network: LogisticNormal, pooled: Pooled, sums: Statistics, docs: int) -> None:
-    """The coefficients, and then the covariance about the new means."""
-    gram, device = sums.gram, sums.gram.device
-    # Minibatches may not have met a rare level yet.
-    ridge = 1e-6 * torch.eye(gram.shape[1], dtype=gram.dtype, device=device)
-    least_squares = torch.linalg.solve_ex(gram + ridge, sums.cross).result
-    residual = sums.square.diagonal(0, 1, 2) - (least_squares * sums.cross).sum(1)
+def update_prior(
+    network: LogisticNormal, pooled: Pooled, sums: Statistics, anchor: Tensor, damping: float = 0
+) -> None:
+    """The coefficients, and then the covariance about the new means.
+
+    `anchor` (1 + P, 1 + P) adds imagined documents at the mean. `damping` holds the coefficients
+    near their present values, as strongly as that share of the documents would.
+    """
+    gram, device, docs = sums.gram, sums.gram.device, sums.gram[:, :1, :1]
+    held = damping * docs
+    ridge = anchor + held * torch.eye(gram.shape[1], dtype=gram.dtype, device=device)
+    least_squares = torch.linalg.solve_ex(gram + ridge, sums.cross + held * network.coefficients)[0]
+    explained = (least_squares * (2 * sums.cross - gram @ least_squares)).sum(1)
+    residual = sums.square.diagonal(0, 1, 2) - explained
     coefficients = pooled.shrink(least_squares, residual[:, None].clamp(min=0), docs)
     crossed = coefficients.mT @ (gram @ coefficients / 2 - sums.cross)
     scatter = sums.square + crossed + crossed.mT + sums.spread

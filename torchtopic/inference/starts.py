@@ -82,7 +82,9 @@ class Cooccurrence:
         self.trust = torch.from_numpy(spread / (spread + AVERAGE_DOCS)).float().to(device)[:, None]
         self.candidates = int(np.searchsorted(spread.cumsum(), CANDIDATES * spread.sum()))
 
-    def unmixed(self, size: int, generator: torch.Generator, name: str, times: Tensor | None = None) -> Tensor:
+    def unmixed(
+        self, size: int, generator: torch.Generator, name: str, times: Tensor | None = None
+    ) -> Tensor:
         """Each word's shares of up to `size` topics, (words, K or fewer)."""
         device, size = self.words.device, min(size, len(self.words))
         weights = torch.ones(len(self.by_doc), 1, dtype=torch.float32)

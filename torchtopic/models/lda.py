@@ -88,26 +88,30 @@ class LDA(Sampler):
         self._require_built()
         return self._by_seed(self.smoothing if self._beta == "per_word" else self.smoothing[:, 0])
 
-    def _start_beta(self, num_words: int) -> Tensor:
-        shape = len(self.seeds), num_words if self._beta == "per_word" else 1
+    def _start_beta(self, seeds: int, num_words: int) -> Tensor:
+        shape = seeds, num_words if self._beta == "per_word" else 1
         value = START_BETA if isinstance(self._beta, str) else self._beta
         return torch.full(shape, value, dtype=torch.float64)
 
-    def _priors(self, tokens: Tokens) -> tuple[SharedAlpha, FlatBeta]:
-        seeds, size, words = len(self.seeds), self.num_topics, len(tokens.vocabulary)
-        alpha = even_alpha([size] * seeds, self._alpha)
-        mean_count = alpha.new_full((seeds,), len(tokens.words) / (words * size))
+    def _priors(
+        self, tokens: Tokens, sizes: list[int], multiplicity: Tensor | None = None
+    ) -> tuple[SharedAlpha, FlatBeta]:
+        alpha, words = even_alpha(sizes, self._alpha), len(tokens.vocabulary)
+        mean_count = alpha.new_tensor([len(tokens.words) / (words * size) for size in sizes])
+        beta = self._start_beta(len(sizes), words)
         return (
-            SharedAlpha(alpha, tokens.lengths, learn=self._alpha is None),
-            FlatBeta(self._start_beta(words), mean_count, learn=isinstance(self._beta, str)),
+            SharedAlpha(
+                alpha, tokens.lengths, learn=self._alpha is None, multiplicity=multiplicity
+            ),
+            FlatBeta(beta, mean_count, learn=isinstance(self._beta, str)),
         )
 
-    def _take_priors(self, document_prior: SharedAlpha, word_prior: FlatBeta) -> None:
-        self.concentration.copy_(document_prior.value[:, : self.num_topics].float())
-        self.smoothing.copy_(word_prior.value.float())
+    def _take_priors(self, document_prior: SharedAlpha, word_prior: FlatBeta, rows: slice) -> None:
+        self.concentration.copy_(document_prior.value[rows, : self.num_topics].float())
+        self.smoothing.copy_(word_prior.value[rows].float())
 
     def _create_state(self) -> None:
         super()._create_state()
-        beta = self._start_beta(len(self._vocabulary)).float()
+        beta = self._start_beta(len(self.seeds), len(self._vocabulary)).float()
         self.register_buffer("smoothing", beta.to(self.device))
         self.concentration.fill_(even_alpha([self.num_topics], self._alpha)[0, 0].item())

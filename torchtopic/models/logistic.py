@@ -23,7 +23,8 @@ from ..inference.starts import STARTS
 from ..nn.encoder import Encoder
 from ..nn.laplace import MOST_STEPS, Laplace, read_eta, read_evidence
 from ..nn.logistic_normal import LogisticNormal
-from .base import TopicModel, distributions
+from ..nn.precision import full_precision
+from .base import Resampled, TopicModel, distributions
 
 
 class Logistic(TopicModel):
@@ -60,6 +61,8 @@ class Logistic(TopicModel):
     def settings(self) -> dict[str, Any]:
         return {**super().settings, "init": self.init, "refine_steps": self.refine_steps}
 
+    @full_precision()
+    @torch.inference_mode(False)
     def fit(
         self,
         corpus: Any,
@@ -110,9 +113,17 @@ class Logistic(TopicModel):
         # The model changes only now, so a fit that fails or is interrupted leaves it as it was.
         self._install(corpus, covariates, documents, network)
         self.shares.copy_(found)
+        given = {
+            "prevalence": prevalence,
+            "content": content,
+            "data": data,
+            "batch_size": batch_size,
+        }
+        self._remembered.arguments = copy.deepcopy(given)
         self.encoder, self.histories = encoder and encoder.to(self.device), histories
         return self
 
+    @full_precision()
     def build(
         self, corpus: Any, *, prevalence: Any = None, content: Any = None, data: Any = None
     ) -> Self:
@@ -137,6 +148,7 @@ class Logistic(TopicModel):
         found = shares_of(self._frozen(amortized=True), documents)
         return self._by_seed(distributions("The topic shares", found).to(self.device))
 
+    @full_precision()
     def draw_theta(
         self,
         corpus: Any = None,
@@ -202,7 +214,7 @@ class Logistic(TopicModel):
         if data is not None and not (isinstance(prevalence, str) or isinstance(content, str)):
             raise ValueError("data is given but nothing reads it. Add a formula, as prevalence=.")
         given = ~corpus.empty, table_for(len(corpus), corpus.metadata, data), prevalence, content
-        covariates = Covariates.learn(*given)
+        covariates = Covariates.learn(*given).beside(given[1], corpus.metadata)
         return corpus, covariates, Described(corpus.tokens.counts, *covariates.encode(*given))
 
     def _install(
@@ -214,7 +226,7 @@ class Logistic(TopicModel):
 
     def _described(self, corpus: Any, prevalence: Any, content: Any, data: Any) -> Described:
         tokens = self._encode(corpus)
-        table = table_for(len(tokens), getattr(corpus, "metadata", None), data)
+        table = self.covariates.table(len(tokens), getattr(corpus, "metadata", None), data)
         rows = self.covariates.encode(tokens.lengths > 0, table, prevalence, content)
         return Described(tokens.counts, *rows)
 
@@ -230,13 +242,45 @@ class Logistic(TopicModel):
     ) -> tuple[Laplace, tuple[Tensor, Tensor, Tensor]]:
         """With it, the counts (B, V), the design (B, 1 + P) and the levels (B,)."""
         counts, design = self._counts(batch).to(self.network.dtype), self.covariates.design
-        table = table_for(len(counts), getattr(batch, "metadata", None), data)
+        table = self.covariates.table(len(counts), getattr(batch, "metadata", None), data)
         if prevalence is None and design is not None and design.formula is None:
-            prevalence = getattr(batch, "covariates", None)
+            prevalence = getattr(batch, "exact_covariates", None)
         rows = self.covariates.encode(counts.any(1).cpu().numpy(), table, prevalence, content)
         laplace = Laplace(self.network, self.encoder, self.refine_steps)
         standard, levels = (torch.from_numpy(array).to(self.device) for array in rows)
         return laplace, (counts, standard, levels)
+
+    @full_precision()
+    def _resampled(self, corpus: Any, multiplicity: Tensor, seeds: list[int]) -> Resampled:
+        documents, device = self._training_described(corpus), self._working_device
+        used, times = (
+            documents.with_tokens(),
+            multiplicity[:, documents.counts.getnnz(1) > 0].float(),
+        )
+        sizes = self.num_topics, self.covariates.num_levels
+        network = started(used, *sizes, self.init, seeds, device, times)
+        with torch.no_grad():
+            EM(network, used, times).run(None, "", False)
+            return network.by_level().mT, shares_of(Laplace(network), documents)
+
+    def _training_described(self, corpus: Any) -> Described:
+        """The training documents, from memory or else from the corpus's own metadata."""
+        return self._remembered.documents or self._described(corpus, None, None, None)
+
+    def _fit_arguments(self) -> dict[str, Any]:
+        design, levels = self.covariates.design, self.covariates.levels
+        stored = {"prevalence": design and design.formula, "content": levels and levels.column}
+        lost = (
+            self.covariates.shadowed
+            or (design and not design.formula)
+            or (levels and not levels.column)
+        )
+        if lost and not self._remembered.arguments:
+            raise ValueError(
+                "The model was fitted on covariates from outside its corpus, and a saved model "
+                "does not hold them. Fit it again in this program."
+            )
+        return self._remembered.arguments or stored
 
     def _new_encoder(self, device: torch.device) -> Encoder | None:
         return None if self.refine_steps is None else Encoder(self.seeds, self.num_topics, device)

@@ -19,7 +19,9 @@ from ..nn.document_priors import DocumentPrior, SharedAlpha
 from ..nn.fold_in import shares_of_counts, shares_of_tokens
 from ..nn.word_priors import WordPrior
 from . import pyro_programs
-from .base import TopicModel, distributions
+from .base import Resampled, TopicModel, distributions
+
+REFIT_SWEEPS = 150  # for a resample, whose topics only need to be matched and averaged
 
 
 class Sampler(TopicModel):
@@ -31,12 +33,14 @@ class Sampler(TopicModel):
     _theta_draws: Tensor | None
 
     @abstractmethod
-    def _priors(self, tokens: Tokens) -> tuple[DocumentPrior, WordPrior]:
-        """The priors as they stand before the first sweep."""
+    def _priors(
+        self, tokens: Tokens, sizes: list[int], multiplicity: Tensor | None = None
+    ) -> tuple[DocumentPrior, WordPrior]:
+        """The priors before the first sweep, for a chain whose rows have these K."""
 
     @abstractmethod
-    def _take_priors(self, document_prior: Any, word_prior: Any) -> None:
-        """Store what they learned."""
+    def _take_priors(self, document_prior: Any, word_prior: Any, rows: slice) -> None:
+        """Store what they learned in these rows."""
 
     def fit(
         self,
@@ -58,30 +62,42 @@ class Sampler(TopicModel):
         keep_theta_draws : bool
             Whether to keep what `theta_draws` needs.
         """
-        schedule, keep = Schedule.of(iters), checks.flag("keep_theta_draws", keep_theta_draws)
-        corpus, size = self._training_corpus(corpus), self.num_topics
+        self._fit_together([self], corpus, iters, progress, keep_theta_draws)
+        return self
+
+    def _fit_together(
+        self, models: list[Self], corpus: Any, iters: int | None, progress: bool | None, keep: bool
+    ) -> None:
+        """Fit models that differ from this one in K and seeds alone, as one chain."""
+        schedule, keep = Schedule.of(iters), checks.flag("keep_theta_draws", keep)
+        corpus, device = self._training_corpus(corpus), self._working_device
+        sizes = [model.num_topics for model in models for _ in model.seeds]
+        seeds = [seed for model in models for seed in model.seeds]
         tokens, wanted = corpus.tokens, schedule.draws * keep
-        check_memory(tokens, size, len(self.seeds), wanted, self._working_device)
-        if size > len(tokens.words):
+        check_memory(tokens, max(sizes), len(seeds), wanted, device)
+        if max(sizes) > len(tokens.words):
             checks.warn(
-                f"num_topics is {size:,} but the corpus has {len(tokens.words):,} tokens, "
+                f"num_topics is {max(sizes):,} but the corpus has {len(tokens.words):,} tokens, "
                 "so some topics are empty."
             )
-        document_prior, word_prior = self._priors(tokens)
-        run = Gibbs(self._chain(tokens, document_prior), word_prior, schedule, keep)
+        document_prior, word_prior = self._priors(tokens, sizes)
+        run = Gibbs(Chain(tokens, sizes, seeds, document_prior, device), word_prior, schedule, keep)
         run.run(type(self).__name__, progress)
-        topics = distributions("The topics", run.topic_word()[:, :size])
-        shares = distributions("The topic shares", run.doc_topic()[..., :size])
+        topics, shares = run.topic_word(), run.doc_topic()
         kept, histories = run.kept, run.histories()
         del run
 
-        # The model changes only now, so a fit that fails or is interrupted leaves it as it was.
-        self._adopt(corpus, draws=wanted, kept=kept.shape[1], tokens=kept.shape[2])
-        self.topics.copy_(topics)
-        self.shares.copy_(shares)
-        self.kept, self.histories = kept.to(self.device), histories
-        self._take_priors(document_prior, word_prior)
-        return self
+        stop = 0
+        for model in models:
+            rows, size = slice(stop, stop := stop + len(model.seeds)), model.num_topics
+            distributions("The topics", topics[rows, :size])
+            distributions("The topic shares", shares[rows, :, :size])
+            # A model changes only now, so a fit that fails or is interrupted leaves it as it was.
+            model._adopt(corpus, draws=wanted, kept=kept.shape[1], tokens=kept.shape[2])
+            model.topics.copy_(topics[rows, :size])
+            model.shares.copy_(shares[rows, :, :size])
+            model.kept, model.histories = kept[rows].to(model.kept), histories[rows]
+            model._take_priors(document_prior, word_prior, rows)
 
     def transform(self, corpus: Any) -> Tensor:
         """Topic shares (D, K) of a corpus, texts, token lists or a matrix in the model's columns.
@@ -127,27 +143,44 @@ class Sampler(TopicModel):
         """Draws (25, D, K) of any documents' shares, with the fitted topics held fixed."""
         return self._by_seed(self._redrawn(corpus).to(self.device))
 
-    def _from_kept(self) -> Tensor:
+    def _resampled(self, corpus: Any, multiplicity: Tensor, seeds: list[int]) -> Resampled:
+        tokens, size, device = self._encode(corpus), self.num_topics, self._working_device
+        sizes = [size] * len(seeds)
+        check_memory(tokens, size, len(seeds), 0, device)
+        document_prior, word_prior = self._priors(tokens, sizes, multiplicity)
+        chain = Chain(tokens, sizes, seeds, document_prior, device, multiplicity=multiplicity)
+        run = Gibbs(chain, word_prior, Schedule.of(REFIT_SWEEPS), False).run("", False)
+        return run.topic_word()[:, None, :size], run.doc_topic()[..., :size]
+
+    def _draws(self, count: int, corpus: Any) -> Tensor:
+        """(S, count, D, K): from the kept states, in turn, or else Dirichlet(N_d theta_d)."""
+        if self.kept.shape[1]:
+            return self._from_kept(torch.arange(count) * self.kept.shape[1] // count)
+        if self.sizes["draws"]:
+            corpus = self._training_documents("standard_errors") if corpus is None else corpus
+            return self._redrawn(corpus, count)
+        device = self._working_device
+        seeds = torch.tensor(self.seeds).to(device)
+        return draws.shares_about(self.shares.to(device), self.lengths.to(device), seeds, count)
+
+    def _from_kept(self, states: Any = slice(None)) -> Tensor:
         lengths, device = self.lengths.cpu().numpy(), self._working_device
-        kept, alpha = self.kept.to(device), self.concentration.to(device, torch.float32)
+        kept, alpha = self.kept[:, states].to(device), self.concentration.to(device, torch.float32)
         # The kernels index by these unchecked, and they may have come from a file.
         in_range = 0 <= int(kept.min()) <= int(kept.max()) < self.num_topics
         if not (in_range and 0 <= lengths.min() <= lengths.max() <= lengths.sum() == kept.shape[2]):
             raise ValueError("The model's kept draws are damaged. Fit or save it again.")
         return draws.shares_from_kept(kept, lengths, alpha, torch.tensor(self.seeds).to(device))
 
-    def _redrawn(self, corpus: Any) -> Tensor:
+    def _redrawn(self, corpus: Any, count: int = DRAWS) -> Tensor:
         tokens, device = self._encode(corpus), self._working_device
         alpha = self.concentration.to(device, torch.float32)
         start = torch.nn.functional.pad(alpha, (0, padded(self.num_topics) - self.num_topics))
-        chain = self._chain(tokens, SharedAlpha(start, tokens.lengths, learn=False))
+        prior = SharedAlpha(start, tokens.lengths, learn=False)
+        chain = Chain(tokens, [self.num_topics] * len(self.seeds), self.seeds, prior, device)
         return draws.shares_given_topics(
-            chain, self.topics.to(device), tokens.lengths, alpha, DRAWS
+            chain, self.topics.to(device), tokens.lengths, alpha, count
         )
-
-    def _chain(self, tokens: Tokens, prior: DocumentPrior) -> Chain:
-        sizes = [self.num_topics] * len(self.seeds)
-        return Chain(tokens, sizes, self.seeds, prior, self._working_device)
 
     def _create_state(self) -> None:
         seeds, size, words = len(self.seeds), self.num_topics, len(self._vocabulary)

@@ -23,7 +23,7 @@ def even_alpha(num_topics: Sequence[int], each: float | None = None) -> Tensor:
 
 
 class DocumentPrior(nn.Module, ABC):
-    """Gives the sweep its alpha, and learns from integer statistics that add up over blocks."""
+    """Gives the sweep its alpha, and learns from exact statistics that add up over blocks."""
 
     @abstractmethod
     def alpha(self, block: Block) -> Tensor:
@@ -31,15 +31,17 @@ class DocumentPrior(nn.Module, ABC):
 
     @abstractmethod
     def statistics(self, block: Block, topics: Tensor) -> Tensor:
-        """What the block's `topics` (S, N) tell this prior, as int64."""
+        """What the block's `topics` (S, N) tell this prior, in sums that do not round."""
 
     @abstractmethod
     def update(self, statistics: Tensor, active: Tensor) -> Tensor:
-        """Learn, for the seeds that are `active` (S,). Returns log p(z), float64 (S,)."""
+        """Learn, for the seeds that are `active` (S,). Returns its objective, float64 (S,)."""
 
 
 class SharedAlpha(DocumentPrior):
     """One Dirichlet for all documents, fixed or learned by Minka's fixed point.
+
+    Its objective is log p(z).
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""The folder that `torchtopic fit` writes."""
+"""The folders that `torchtopic fit` and `torchtopic search` write."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..analysis.search_result import Search
 from ..data import folders
 from ..data.corpus import Corpus
 from ..models import STM, TopicModel, folder
@@ -14,13 +15,14 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FILES = [f"model/{folder.MANIFEST}", f"model/{folder.TENSORS}", "topics.csv", "documents.csv"]
+SEARCH_FILES = ["search.json", "search.csv", "search.png", "lineage.csv"]
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def check_destination(out: Path, source: Path) -> None:
-    if source.resolve() in [(out / name).resolve() for name in FILES]:
+def check_destination(out: Path, source: Path, files: list[str]) -> None:
+    if source.resolve() in [(out / name).resolve() for name in files]:
         raise ValueError(f"The results would replace the input, {source}. Choose another --out.")
-    folders.check_destination(out, FILES, FILES[0])
+    folders.check_destination(out, files, files[0])
 
 
 def write_results(model: TopicModel, corpus: Corpus, out: Path) -> None:
@@ -29,6 +31,22 @@ def write_results(model: TopicModel, corpus: Corpus, out: Path) -> None:
         model.save(scratch / "model")
         _write_csv(_topics(model), scratch / "topics.csv")
         _write_csv(_documents(model, corpus), scratch / "documents.csv")
+
+
+def write_search(search: Search, out: Path) -> None:
+    """Write the table, its plot, the lineage, and the picks as JSON: all of them or none."""
+    from matplotlib import pyplot
+
+    with folders.writing(out, SEARCH_FILES, SEARCH_FILES[0]) as scratch:
+        _write_csv(search.to_frame(), scratch / "search.csv")
+        _write_csv(search.lineage(), scratch / "lineage.csv")
+        pyplot.switch_backend("agg")  # a command opens no window
+        figure = search.plot()[0].figure
+        figure.savefig(scratch / "search.png", dpi=150)
+        pyplot.close(figure)
+        picks = search.picks().to_dict("records")
+        content = {"seeds": search.seeds, "picks": picks, "failures": [*search.failures.items()]}
+        folders.write_manifest(scratch, SEARCH_FILES[0], content)
 
 
 def _topics(model: TopicModel) -> "DataFrame":

@@ -20,7 +20,16 @@ def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tens
     parts, words = threads.count(len(bags.words) * table[:, 0].numel() // 4), bags.words.numpy()
     sample, totals = np.sort(words[:: 1 + len(words) // 1021]), torch.zeros_like(table)
     cuts = np.array([0, *sample[np.arange(1, parts) * len(sample) // parts], table.shape[1]])
-    arrays = bags.offsets, words, bags.amounts, theta, variance, table, totals
+    arrays = (
+        bags.offsets,
+        words,
+        bags.amounts,
+        bags.times(len(table)),
+        theta,
+        variance,
+        table,
+        totals,
+    )
     threads.launch(_expected, parts, cuts.astype(np.int64), *arrays)
     return totals
 
@@ -77,7 +86,8 @@ def add_run(
 @threads.serial
 def _expected_part(
     part: int, cuts: np.ndarray, offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray,
-    theta: np.ndarray, variance: np.ndarray, table: np.ndarray, totals: np.ndarray,
+    times: np.ndarray, theta: np.ndarray, variance: np.ndarray, table: np.ndarray,
+    totals: np.ndarray,
 ) -> None:  # fmt: skip
     low, high, width = cuts[part], cuts[part + 1], table.shape[2]
     shares, spread = np.zeros(width, np.float32), np.zeros(width, np.float32)
@@ -86,11 +96,13 @@ def _expected_part(
     for seed in range(len(theta)):
         topics, found = table[seed], totals[seed]
         for doc in range(len(offsets) - 1):
+            if not times[seed, doc]:
+                continue
             for k in range(theta.shape[2]):
                 shares[k], spread[k] = theta[seed, doc, k], variance[seed, doc, k]
             held, last = 0, offsets[doc + 1] - 1
             for entry in range(offsets[doc], last + 1):
-                rows[held], counts[held] = words[entry], amounts[entry]
+                rows[held], counts[held] = words[entry], amounts[entry] * times[seed, doc]
                 held += (low <= words[entry]) & (words[entry] < high)
                 if held == RUN or entry == last:
                     chunks = width // CHUNK

@@ -16,8 +16,8 @@ def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tens
     if docs:
         with on_device_of(table):
             expected_kernel[(seeds * docs,)](
-                bags.offsets, bags.words, bags.amounts, bags.order, theta, variance, table, totals,
-                docs, table.shape[1], table.shape[2], size, WIDE=wide,
+                bags.offsets, bags.words, bags.amounts, bags.order, bags.times(seeds), theta,
+                variance, table, totals, docs, table.shape[1], table.shape[2], size, WIDE=wide,
                 RUN=min(32, max(1, CELLS // wide)),
             )  # fmt: skip
     return totals.float() / UNIT.value
@@ -25,15 +25,16 @@ def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tens
 
 @triton.jit(do_not_specialize=["docs", "rows", "width", "size"])
 def expected_kernel(
-    offsets: tl.tensor, words: tl.tensor, amounts: tl.tensor, order: tl.tensor, theta: tl.tensor,
-    variance: tl.tensor, table: tl.tensor, totals: tl.tensor, docs: tl.tensor, rows: tl.tensor,
-    width: tl.tensor, size: tl.tensor, WIDE: tl.constexpr, RUN: tl.constexpr,
+    offsets: tl.tensor, words: tl.tensor, amounts: tl.tensor, order: tl.tensor, times: tl.tensor,
+    theta: tl.tensor, variance: tl.tensor, table: tl.tensor, totals: tl.tensor, docs: tl.tensor,
+    rows: tl.tensor, width: tl.tensor, size: tl.tensor, WIDE: tl.constexpr, RUN: tl.constexpr,
 ) -> None:  # fmt: skip
     seed, doc = (tl.program_id(0) // docs).to(tl.int64), tl.load(order + tl.program_id(0) % docs)
     k = tl.arange(0, WIDE)[None, :]
     shares = tl.load(theta + (seed * docs + doc) * size + k, k < size, 0.0)
     spread = tl.load(variance + (seed * docs + doc) * size + k, k < size, 0.0)
     first, stop = tl.load(offsets + doc), tl.load(offsets + doc + 1)
+    unit = tl.load(times + seed * docs + doc) * UNIT
     while first < stop:
         entry = first + tl.arange(0, RUN)[:, None]
         cell = (seed * rows + tl.load(words + entry, entry < stop, 0)) * width + k
@@ -41,6 +42,6 @@ def expected_kernel(
         pull = spread * mass / tl.sum(mass, 1)[:, None]
         mass /= 1 + pull * (1 + pull * (0.5 + pull / 6))
         found = mass / tl.sum(mass, 1)[:, None] * tl.load(amounts + entry, entry < stop, 0.0)
-        whole = (found * UNIT + 0.5).to(tl.int64)
+        whole = (found * unit + 0.5).to(tl.int64)
         tl.atomic_add(totals + cell, whole, (entry < stop) & (k < size), sem="relaxed")
         first += RUN

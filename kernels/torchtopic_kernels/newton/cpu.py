@@ -43,8 +43,8 @@ def newton(
     parts = threads.count(seeds * steps * (len(bags.words) + docs * size) * size**2 // 100)
     threads.launch(
         _newton, min(parts, seeds * strands), bags.offsets, bags.words, bags.amounts, bags.order,
-        table, mean, prior, least_pivots(prior).contiguous(), eta, evidence, totals, steps,
-        float(tolerance), strands, np.zeros(1, np.int64),
+        bags.times(seeds), table, mean, prior, least_pivots(prior).contiguous(), eta, evidence,
+        totals, steps, float(tolerance), strands, np.zeros(1, np.int64),
     )  # fmt: skip
     return evidence, torch.from_numpy(totals.numpy().sum(1))
 
@@ -99,9 +99,9 @@ def _descend(
 @threads.serial
 def _newton_part(
     offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray, order: np.ndarray,
-    table: np.ndarray, mean: np.ndarray, precision: np.ndarray, least: np.ndarray, eta: np.ndarray,
-    evidence: np.ndarray, totals: np.ndarray, steps: int, tolerance: float, strands: int,
-    counter: np.ndarray,
+    times: np.ndarray, table: np.ndarray, mean: np.ndarray, precision: np.ndarray,
+    least: np.ndarray, eta: np.ndarray, evidence: np.ndarray, totals: np.ndarray, steps: int,
+    tolerance: float, strands: int, counter: np.ndarray,
 ) -> None:  # fmt: skip
     (seeds, docs, free), size, width = eta.shape, least.shape[1], table.shape[2]
     longest = offsets[order[0] + 1] - offsets[order[0]] if docs else 0
@@ -134,7 +134,7 @@ def _newton_part(
                 for k in range(free):
                     floats(here)[k * LANES + lane] = eta[seed, doc, k]
                     floats(work.mean)[k * LANES + lane] = mean[seed, doc, k]
-                floats(result)[LANES + lane] = first + lane < docs
+                floats(result)[LANES + lane] = times[seed, doc] * (first + lane < docs)
             result[0] = _descend(
                 work, here, trial, direction, factor, reciprocals, address(least[seed]), entries,
                 steps, tolerance,

@@ -127,13 +127,13 @@ def solve(factor: Any, reciprocals: Any, x: Any, size: int) -> None:
 def add_inverse(
     total: Any, factor: Any, reciprocals: Any, root: Any, weight: Any, size: int
 ) -> None:
-    """Add the matrix's inverse, times `weight` (0 or 1), to `total`. `root` is scratch."""
+    """Add the matrix's inverse, times `weight`, to `total`. `root` is scratch."""
     for i in range(0, size, 4):
         start = i * size + 4 * i
         for at in range(start, (i + 4) * size):
             root[at] = splat(0)
         for k in range(4):
-            root[start + 5 * k] = weight
+            root[start + 5 * k] = sqrt(weight)
         for j in range(i, size, 4):
             tile = i * size + 4 * j
             subtract_products(root, tile, root, start, factor, j * size + 4 * i, j - i)

@@ -31,10 +31,10 @@ def newton(
     totals = eta.new_zeros(seeds, strands if spread else 1, wide, wide)
     with on_device_of(eta):
         newton_kernel[(seeds * strands,)](
-            bags.offsets, bags.words, bags.amounts, bags.order, table, mean, prior,
-            op.least_pivots(precision).contiguous(), eta, evidence, totals, steps, float(tolerance),
-            int(spread), strands, docs, table.shape[1], table.shape[2], free, WIDE=wide,
-            num_warps=max(1, wide // 16), maxnreg=255,
+            bags.offsets, bags.words, bags.amounts, bags.order, bags.times(seeds), table, mean,
+            prior, op.least_pivots(precision).contiguous(), eta, evidence, totals, steps,
+            float(tolerance), int(spread), strands, docs, table.shape[1], table.shape[2], free,
+            WIDE=wide, num_warps=max(1, wide // 16), maxnreg=255,
         )  # fmt: skip
     return evidence, totals[..., :free, :free].sum(1, dtype=torch.float64)
 
@@ -119,11 +119,11 @@ def _inverse(
 
 @triton.jit(do_not_specialize=["steps", "spread", "strands", "docs", "rows", "width", "free"])
 def newton_kernel(
-    offsets: tl.tensor, words: tl.tensor, amounts: tl.tensor, order: tl.tensor, table: tl.tensor,
-    mean: tl.tensor, prior: tl.tensor, least: tl.tensor, eta: tl.tensor, evidence: tl.tensor,
-    totals: tl.tensor, steps: tl.tensor, tolerance: tl.tensor, spread: tl.tensor,
-    strands: tl.tensor, docs: tl.tensor, rows: tl.tensor, width: tl.tensor, free: tl.tensor,
-    WIDE: tl.constexpr,
+    offsets: tl.tensor, words: tl.tensor, amounts: tl.tensor, order: tl.tensor, times: tl.tensor,
+    table: tl.tensor, mean: tl.tensor, prior: tl.tensor, least: tl.tensor, eta: tl.tensor,
+    evidence: tl.tensor, totals: tl.tensor, steps: tl.tensor, tolerance: tl.tensor,
+    spread: tl.tensor, strands: tl.tensor, docs: tl.tensor, rows: tl.tensor, width: tl.tensor,
+    free: tl.tensor, WIDE: tl.constexpr,
 ) -> None:  # fmt: skip
     program, k = tl.program_id(0).to(tl.int64), tl.arange(0, WIDE)
     seed, slot = program // strands, program % strands
@@ -156,7 +156,8 @@ def newton_kernel(
                 left = tl.where(longest > tolerance, left - 1, 0)
                 if (left == 0) & (spread > 0):
                     cells = k[:, None] * WIDE + k[None, :]
-                    tl.atomic_add(totals + program * WIDE * WIDE + cells, inverse, sem="relaxed")
+                    counted = inverse * tl.load(times + seed * docs + doc)
+                    tl.atomic_add(totals + program * WIDE * WIDE + cells, counted, sem="relaxed")
                 length, trials = LONGEST_STEP / tl.maximum(longest, LONGEST_STEP), 0
                 while trials < TRIALS:
                     trial = here - length * direction

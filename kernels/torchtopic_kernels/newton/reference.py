@@ -102,7 +102,7 @@ def newton(
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     seeds, size, least = len(eta), eta.shape[2] + 1, least_pivots(precision)
     evidence, total = eta.new_zeros(eta.shape[:2]), torch.zeros_like(precision, dtype=torch.float64)
-    identity = torch.eye(size - 1, dtype=eta.dtype, device=eta.device)
+    identity, times = torch.eye(size - 1, dtype=eta.dtype, device=eta.device), bags.times(seeds)
     for docs, words, amounts in bags.padded(CELLS // (seeds * size), size):
         objective = Objective(table[:, words, :size], amounts, mean[:, docs], precision)
         here, found = eta[:, docs], evidence[:, docs]
@@ -117,6 +117,7 @@ def newton(
                 break
         eta[:, docs], evidence[:, docs] = here, found
         if spread:
-            inverse = torch.linalg.solve_triangular(factor, identity, upper=False).flatten(1, 2)
+            inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+            inverse = (inverse * times[:, docs, None, None].sqrt()).flatten(1, 2)
             total += inverse.mT @ inverse
     return evidence, total

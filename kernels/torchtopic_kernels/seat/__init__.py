@@ -1,0 +1,20 @@
+"""How many of a document's tokens in each topic were drawn from its prior.
+
+In the Polya urn a token that follows n others of its topic comes from the prior with probability
+alpha / (alpha + n). Given these counts, the likelihood of alpha is Poisson's (Teh et al. 2006).
+"""
+
+from torch import Tensor
+
+from ..block import Block
+from ..dispatch import implementation
+
+
+def seat(
+    block: Block, topics: Tensor, alpha: Tensor, seeds: Tensor, stream: int, *,
+    backend: str | None = None,
+) -> Tensor:  # fmt: skip
+    """topics (S, N) and alpha, float32 (S, D, W) -> a draw, float32 (S, D, W). Tokens weigh 1."""
+    return implementation(__name__, topics.device, backend).seat(
+        block, topics, alpha, seeds, stream
+    )

@@ -1,0 +1,46 @@
+from typing import Any
+
+import numba as nb
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import threads
+from ..block import Block
+from ..random.cpu import bits, stream_key, uniform
+
+
+def seat(block: Block, topics: Tensor, alpha: Tensor, seeds: Tensor, stream: int) -> Tensor:
+    found, parts = torch.zeros_like(alpha), threads.count(topics.numel() * 2)
+    threads.launch(
+        _seat, parts, block.offsets, block.first_token, topics, alpha, seeds, stream, found
+    )
+    return found
+
+
+@threads.parallel
+def _seat(parts: int, arguments: tuple[Any, ...]) -> None:
+    for part in nb.prange(parts):
+        _seat_part(np.int64(part), parts, *arguments)
+
+
+@threads.serial
+def _seat_part(
+    part: int, parts: int, offsets: np.ndarray, first_token: int, topics: np.ndarray,
+    alpha: np.ndarray, seeds: np.ndarray, stream: int, found: np.ndarray,
+) -> None:  # fmt: skip
+    start, stop = threads.share_of_documents(offsets, part, parts)
+    before = np.zeros(alpha.shape[2], np.float32)
+    for seed in range(len(topics)):
+        key = stream_key(seeds[seed], stream)
+        for doc in range(np.uint64(start), np.uint64(stop)):
+            for k in range(len(before)):
+                before[k] = 0
+            for i in range(np.uint64(offsets[doc]), np.uint64(offsets[doc + np.uint64(1)])):
+                topic = np.uint16(topics[seed, i])
+                own, chance = (
+                    alpha[seed, doc, topic],
+                    uniform(bits(key, np.uint64(first_token) + i), 41),
+                )
+                found[seed, doc, topic] += np.float32(chance * (own + before[topic]) <= own)
+                before[topic] += np.float32(1)

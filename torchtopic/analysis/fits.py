@@ -1,0 +1,229 @@
+"""Many fits of one kind of model to one corpus: the one search under all its views."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchtopic_kernels.block import MAX_TOPICS
+
+from ..data import checks
+from ..data.corpus import Corpus
+from ..data.tables import table_of
+from ..data.tokens import Tokens
+from ..inference.progress import progress_bar
+from ..models import MODELS, TopicModel
+from ..models.arguments import device_of
+from ..models.sampler import Sampler
+
+BUDGET = 2**30  # bytes for the seeds that run together; on CUDA, half of what is free
+PER_DOCUMENT = ("prevalence", "content", "data", "embeddings")
+Failure = ValueError | FloatingPointError | MemoryError | torch.OutOfMemoryError
+
+
+@dataclass(frozen=True)
+class Fits:
+    """How to fit at any K and seeds: by `kind` with its arguments, or by a user's `hook`."""
+
+    corpus: Corpus
+    kind: Any = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    hook: Callable[[int, int], Any] | None = None
+
+    @staticmethod
+    def of(corpus: Corpus, model: Any, hook: Any, arguments: Mapping[str, Any]) -> "Fits":
+        """Each of `arguments` that is not None goes to the constructor or to `fit`."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        if hook is not None:
+            if not callable(hook):
+                raise TypeError(
+                    f"fit must be a function of (k, seed); got {checks.describe(hook)}."
+                )
+            if unused := [*given, *["model"] * (model is not None)]:
+                raise TypeError(
+                    f"fit= makes the model, so pass {checks.listing(unused)} inside it."
+                )
+            return Fits(corpus, hook=hook)
+        kind = _kind_of("lda" if model is None else model)
+        own, of_fit = (
+            set(inspect.signature(call).parameters) - {"self", "num_topics", "seed", "corpus"}
+            for call in (kind, kind.fit)
+        )
+        if unknown := sorted(given.keys() - own - of_fit):
+            raise TypeError(
+                f"{kind.__name__} takes no {checks.listing(unknown)}. "
+                f"It takes {checks.listing(sorted(own | of_fit))}."
+            )
+        settings = {name: value for name, value in given.items() if name in own}
+        return Fits(corpus, kind, settings, {n: v for n, v in given.items() if n not in own})
+
+    @staticmethod
+    def like(model: TopicModel, corpus: Corpus, settings: Mapping[str, Any]) -> "Fits":
+        """As `model` was fitted, with these of its settings."""
+        own = {
+            name: value for name, value in settings.items() if name not in ("num_topics", "seed")
+        }
+        return Fits.of(
+            corpus, type(model), None, {**own, **model._fit_arguments(), "device": model.device}
+        )
+
+    def one(self, size: int, seed: int) -> TopicModel:
+        return self._fit([(size, [seed])], False)[0]
+
+    def subset(self, rows: np.ndarray) -> "Fits":
+        """The same on some documents, with their rows of each per-document argument."""
+        taken = {n: _rows(n, v, rows, len(self.corpus)) for n, v in self.covariates.items()}
+        return replace(self, corpus=self.corpus[rows], options={**self.options, **taken})
+
+    @property
+    def covariates(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name in PER_DOCUMENT}
+
+    def each(
+        self, seeds: Mapping[int, list[int]], keep_draws: bool = False
+    ) -> Iterator[tuple[int, TopicModel | Failure]]:
+        """For each K, its seeds in order as one or more batched models, or why a fit failed."""
+        if self.hook is not None:
+            for size, own in seeds.items():
+                yield from ((size, _attempt(self._hooked, size, seed)) for seed in own)
+            return
+        for group in self._groups(seeds):
+            found = _attempt(self._fit, group, keep_draws)
+            if isinstance(found, list):
+                yield from ((model.num_topics, model) for model in found)
+            elif len(group) == 1:
+                yield group[0][0], found
+            else:  # find out which of them it was
+                for size, own in group:
+                    yield from self.each({size: own}, keep_draws)
+
+    def _hooked(self, size: int, seed: int) -> TopicModel:
+        model = self.hook and self.hook(size, seed)
+        if not isinstance(model, TopicModel) or not model.histories or len(model.seeds) > 1:
+            raise TypeError(
+                "fit must return a fitted torchtopic model with one seed, as in lambda k, seed: "
+                f"LDA(k, seed=seed).fit(corpus); got {checks.describe(model)}."
+            )
+        return model
+
+    def _groups(self, seeds: Mapping[int, list[int]]) -> Iterator[list[tuple[int, list[int]]]]:
+        """What runs at once. A GPU is not filled by one small fit, and pads K to a power of two."""
+        device = device_of(self.settings.get("device"))
+        together = joins_sizes(device) and issubclass(self.kind, Sampler)
+        for _, alike in groupby(seeds, lambda k: (k - 1).bit_length() if together else k):
+            sizes = list(alike)
+            room = room_for(self.corpus.tokens, max(sizes), device)
+            pairs = [(size, seed) for size in sizes for seed in seeds[size]]
+            for start in range(0, len(pairs), room):
+                chunk = groupby(pairs[start : start + room], lambda pair: pair[0])
+                yield [(size, [seed for _, seed in own]) for size, own in chunk]
+
+    def _fit(self, group: list[tuple[int, list[int]]], keep_draws: bool) -> list[TopicModel]:
+        models, options = [self._unfitted(*pair) for pair in group], self.options
+        if not isinstance(models[0], Sampler):
+            return [model.fit(self.corpus, **options, progress=False) for model in models]
+        keep = options.get("keep_theta_draws", keep_draws)
+        if len(models) > 1 and options.keys() <= {"iters", "keep_theta_draws"}:
+            models[0]._fit_together(models, self.corpus, options.get("iters"), False, keep)
+            return models
+        options = {**options, "keep_theta_draws": keep}
+        return [model.fit(self.corpus, **options, progress=False) for model in models]
+
+    def _unfitted(self, size: int, seeds: list[int]) -> Any:
+        """With the start that several seeds would get, since a chunk may hold only one."""
+        several = self.kind(num_topics=size, seed=[0, 1], **self.settings).settings
+        start = {"init": several["init"]} if "init" in several else {}
+        return self.kind(num_topics=size, seed=seeds, **{**start, **self.settings})
+
+
+def room_for(tokens: Tokens, size: int, device: torch.device) -> int:
+    """How many seeds of `size` topics may run together."""
+    budget = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else BUDGET
+    cells = 48 * len(tokens.vocabulary) + 16 * len(tokens)
+    return max(1, budget // (size * cells + 2 * len(tokens.words) + 1))
+
+
+def joins_sizes(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def scan(
+    fits: Fits,
+    seeds: Mapping[int, list[int]],
+    read: Callable[[TopicModel], Any],
+    progress: bool | None,
+    keep_draws: bool = False,
+) -> tuple[dict[int, list[Any]], dict[int, str]]:
+    """What `read` gives for each batch at each K, and the message of each K whose fit failed."""
+    found: dict[int, list[Any]] = {}
+    failed: dict[int, Failure] = {}
+    with progress_bar(progress, "Fits", sum(map(len, seeds.values())), "fit") as bar:
+        for size, model in fits.each(seeds, keep_draws):
+            if isinstance(model, TopicModel):
+                found.setdefault(size, []).append(read(model))
+                bar.update(len(model.seeds))
+            else:
+                failed.setdefault(size, model)
+    if len(failed) == len(seeds):
+        raise next(iter(failed.values()))
+    for size, error in failed.items():
+        checks.warn(f"K={size} is left out, since its fit failed: {error}")
+    whole = {size: parts for size, parts in found.items() if size not in failed}
+    return whole, {size: str(error) for size, error in failed.items()}
+
+
+def grid_of(name: str, ks: Any) -> list[int]:
+    """Distinct numbers of topics, in the order given."""
+    listed = checks.sequence(name, ks, "numbers of topics")
+    sizes = [checks.whole_number(f"Each of {name}", k, 1, MAX_TOPICS) for k in listed]
+    if not sizes or len(set(sizes)) < len(sizes):
+        raise ValueError(f"{name} must hold one or more different numbers; got {listed}.")
+    return sizes
+
+
+@contextmanager
+def thread_limit(name: str, most: Any) -> Iterator[None]:
+    """At most this many CPU threads within the block; None and -1 leave them as they are."""
+    before = torch.get_num_threads()
+    if most is not None and most != -1:
+        torch.set_num_threads(min(before, checks.whole_number(f"{name}, if not -1,", most, 1)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _kind_of(model: Any) -> Any:
+    if isinstance(model, type) and issubclass(model, TopicModel):
+        return model
+    if not isinstance(model, str):
+        raise TypeError(
+            f"model must be a name or a class such as STM; got {checks.describe(model)}."
+        )
+    return MODELS[checks.one_of("model", model.lower(), MODELS)]
+
+
+def _attempt(call: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return call(*arguments)
+    except Failure.__args__ as error:
+        return error.with_traceback(None)  # whose frames would keep the fit's memory
+
+
+def _rows(name: str, value: Any, rows: np.ndarray, num_docs: int) -> Any:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        value = table_of(name, value)
+    if not hasattr(value, "shape"):
+        value = checks.sequence(name, value, "rows")
+    checks.same_rows(name, len(value), num_docs)
+    if isinstance(value, list):
+        return [value[row] for row in rows]
+    return getattr(value, "iloc", value)[rows]

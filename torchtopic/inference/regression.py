@@ -1,0 +1,138 @@
+"""Many regressions on one design, solved at once, and Rubin's rules to pool them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+LINKS = ("identity", "logit")
+CELLS = 2**22  # of a temporary
+MOST_STEPS, TOLERANCE, LEAST = 50, 1e-9, 1e-8  # of the logit's reweighting, and of its mean
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A design, float64 (D, P) with its intercept, whose other tensors share its device.
+
+    Attributes
+    ----------
+    weights : float64 (D,)
+    clusters : int64 (D,), numbered from 0 to `groups` - 1, or None
+    robust : bool
+        Whether, without clusters, the errors also allow for unequal variances.
+    """
+
+    design: Tensor
+    weights: Tensor
+    clusters: Tensor | None = None
+    groups: int = 0
+    link: str = "identity"
+    robust: bool = False
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return len(self.design) - self.design.shape[1] if self.clusters is None else self.groups - 1
+
+    def determined(self) -> bool:
+        """Whether the rows of positive weight fix every coefficient of a whitened design."""
+        values = torch.linalg.eigvalsh(self._grams(self.weights[:, None])[0])
+        return bool(values[0] > 1e-9 * values[-1])
+
+    def coefficients(self, outcomes: Tensor) -> Tensor:
+        """Float64 (D, R) -> (R, P)."""
+        x, weights = self.design, self.weights[:, None]
+        if self.link == "identity":
+            return torch.linalg.solve(self._grams(weights)[0], (weights * x).T @ outcomes).T
+        # From the mean, since Newton's steps from 0 are slow to reach a rare topic.
+        found = outcomes.new_zeros(outcomes.shape[1], x.shape[1])
+        found[:, 0] = ((weights * outcomes).sum(0) / weights.sum()).logit(LEAST)
+        for _ in range(MOST_STEPS):
+            mean = self._mean(found)
+            scores = (weights * (outcomes - mean)).T @ x
+            step = torch.linalg.solve(self._grams(weights * mean * (1 - mean)), scores)
+            step *= 2 / (x @ step.T).abs().amax(0).clamp(min=2)[:, None]
+            found += step
+            if step.abs().max() < TOLERANCE:
+                break
+        return found
+
+    def covariances(self, outcomes: Tensor, coefficients: Tensor) -> Tensor:
+        """(C, R, P, P): each way to estimate them, of which a contrast takes the largest."""
+        (docs, columns), weights = self.design.shape, self.weights[:, None]
+        mean, linear = self._mean(coefficients), self.link == "identity"
+        bread = torch.linalg.inv(self._grams(weights if linear else weights * mean * (1 - mean)))
+        scores = weights * (residuals := outcomes - mean)
+        if self.clusters is not None:
+            factor = self.groups / (self.groups - 1) * (docs - 1) / (docs - columns)
+            sums = torch.stack([self._by_cluster(scores * x[:, None]) for x in self.design.T], 2)
+            return (factor * bread @ torch.einsum("gri,grj->rij", sums, sums) @ bread)[None]
+        found = []
+        if linear:
+            found.append(bread * (scores * residuals).sum(0)[:, None, None] / (docs - columns))
+        if self.robust or not linear:
+            factor = docs / (docs - columns) if linear else 1
+            found.append(factor * bread @ self._grams(scores.square_()) @ bread)
+        return torch.stack(found)
+
+    def _mean(self, coefficients: Tensor) -> Tensor:
+        linear = self.design @ coefficients.T
+        return linear if self.link == "identity" else linear.sigmoid_().clamp_(LEAST, 1 - LEAST)
+
+    def _grams(self, weights: Tensor) -> Tensor:
+        """The sum of x x' under each column of `weights` (D, R): (R, P, P)."""
+        columns = self.design.shape[1]
+        step, total = max(1, CELLS // columns**2), weights.new_zeros(weights.shape[1], columns**2)
+        if weights.shape[1] == 1:
+            return ((self.design * weights).T @ self.design)[None]
+        for x, own in zip(self.design.split(step), weights.split(step), strict=True):
+            total.addmm_(own.T, (x[:, :, None] * x[:, None]).flatten(1))
+        return total.unflatten(1, (columns, columns))
+
+    def _by_cluster(self, terms: Tensor) -> Tensor:
+        """By index_put_, which unlike index_add_ adds in a fixed order on CUDA."""
+        assert self.clusters is not None
+        total = terms.new_zeros(self.groups, terms.shape[1])
+        if terms.device.type == "cpu":
+            return total.index_add_(0, self.clusters, terms)
+        return total.index_put_((self.clusters,), terms, accumulate=True)
+
+    def pooled(self, draws: Iterable[Tensor], width: int) -> "Pooled":
+        """From draws of `width` outcomes, each (D, R), as many at once as fit."""
+        draws, (docs, columns) = iter(draws), self.design.shape
+        at_once = max(1, CELLS // (width * (docs + columns * (columns + self.groups))))
+        found, within = [], torch.zeros((), dtype=torch.float64)
+        while some := list(islice(draws, at_once)):
+            outcomes = torch.cat(some, 1).double()
+            coefficients = self.coefficients(outcomes)
+            covariances = self.covariances(outcomes, coefficients).unflatten(1, (-1, width))
+            found.append(coefficients.unflatten(0, (-1, width)).cpu())
+            within = within + covariances.sum(1).cpu()
+        stacked = torch.cat(found).numpy()
+        return Pooled(stacked, within.numpy() / len(stacked), self.degrees_of_freedom)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The coefficients of M draws, (M, R, P), and their mean `covariances`, (C, R, P, P)."""
+
+    draws: np.ndarray
+    within: np.ndarray
+    degrees_of_freedom: int
+
+    def contrasts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of rows (R or 1, Q, P) times coefficients: estimate, error, degrees of freedom (R, Q).
+
+        The last are Barnard and Rubin's (1999).
+        """
+        values, count = (rows @ self.draws[..., None])[..., 0], len(self.draws)
+        within, whole = (rows @ self.within * rows).sum(-1).max(0).clip(0), self.degrees_of_freedom
+        if count == 1:
+            return values[0], np.sqrt(within), np.full(within.shape, float(whole))
+        between = (1 + 1 / count) * values.var(0, ddof=1)
+        missing = between / (within + between + 1e-300)
+        observed = (whole + 1) / (whole + 3) * whole * (1 - missing).clip(1e-9)
+        freedom = 1 / (missing**2 / (count - 1) + 1 / observed)
+        return values.mean(0), np.sqrt(within + between), freedom

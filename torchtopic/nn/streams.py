@@ -1,0 +1,19 @@
+"""The keys of the samplers' counter-based random numbers."""
+
+from enum import IntEnum
+
+
+class Stream(IntEnum):
+    """What a random number is drawn for. With a sweep's number, it keys the generator."""
+
+    START = 0
+    BURN_IN = 1
+    EXACT = 2
+    TOPICS = 3
+    SHARES = 4
+    SEATS = 5
+    EXPOSURE = 6
+    PRIOR = 7
+
+    def at(self, step: int) -> int:
+        return 16 * step + self
