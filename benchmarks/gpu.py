@@ -115,6 +115,29 @@ def stm_as_a_layer(device: str) -> dict[str, Any]:
     return {"passed": gap < 1e-3, "largest difference in a gradient": gap}
 
 
+def search_speed(num_docs: int, sweeps: int, device: str) -> dict[str, Any]:
+    held = tt.make_heldout(tt.datasets.make_corpus(num_docs, 40, 2600, 200), 0.3)
+    options = {"held_out": held, "num_seeds": 4, "device": device, "progress": False}
+    grid = [10, 20, 30, 40, 60, 80, 100, 120]
+    tt.search_k(held.documents, grid, iters=2, **options)  # compile for each width
+    seconds, found = timed(tt.search_k, held.documents, grid, iters=sweeps, **options)
+    return {"passed": found.ks == grid, "seconds": seconds, "target, seconds": 1.5}
+
+
+def effects_speed(num_docs: int, refits: int, device: str) -> dict[str, Any]:
+    model = tt.LDA(20, device=device).fit(tt.datasets.make_corpus(num_docs, 20, 2600, 200))
+    ask = partial(tt.standard_errors, formula="~ treatment", progress=False)
+    there, here = ask(model).to_frame(), ask(model.replica(0).cpu()).to_frame()
+    seconds, _ = timed(ask, model, method="bootstrap", n_boot=refits)
+    gap = float(((there["estimate"] - here["estimate"]).abs() / here["std_error"]).max())
+    return {
+        "passed": gap < 1,
+        "errors from the CPU's": gap,
+        "seconds": seconds,
+        "target, seconds": 10,
+    }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu")
     parser.add_argument("--out", type=Path, default=Path("gpu-results.json"))
@@ -130,6 +153,8 @@ def main() -> int:
         "ops": partial(ops_match_their_references, selection),
         **{f"{name} beside the CPU": partial(agrees_with_the_cpu, name, device) for name in MODELS},
         **{f"lda K={k}": partial(lda_speed, docs, k, sweeps, device) for k in (100, 1024)},
+        "search": partial(search_speed, min(docs // 4, 2000), 4 * sweeps, device),
+        "effects and bootstrap": partial(effects_speed, min(docs, 4500), 2 * sweeps, device),
         "stm as a layer": partial(stm_as_a_layer, device),
         "stm K=100": partial(stm_speed, docs, device, iters=min(sweeps, 40)),
         "stm K=100, minibatches": partial(stm_speed, docs, device, iters=sweeps, batch_size=8192),

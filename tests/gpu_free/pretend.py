@@ -28,6 +28,15 @@ class Far(torch.Tensor):
         far.near = near
         return far
 
+    @property
+    def data(self):
+        return self.detach()
+
+    @data.setter
+    def data(self, other):
+        torch.Tensor.data.__set__(self, other)
+        self.near = other.near
+
     def __repr__(self):
         return f"Far({self.near})"
 

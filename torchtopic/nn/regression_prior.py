@@ -1,6 +1,7 @@
 """A Dirichlet for each document that depends on its covariates, with the coefficients sampled."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -105,7 +106,7 @@ class RegressionAlpha(DocumentPrior):
             for total, terms in zip(sums, (fresh, rates), strict=True):
                 total.index_add_(1, self.clusters[block.rows], terms)
             return torch.cat([sums[0], sums[1] * 2.0**-14], 1)
-        curvature = sum(pairs @ rates[:, rows] for rows, pairs in self._pairs(block))
+        curvature: Any = sum(pairs @ rates[:, rows] for rows, pairs in self._pairs(block))
         return torch.cat([x.T @ fresh, curvature * 2.0**-14], 1)
 
     def _pairs(self, block: Block) -> Iterator[tuple[slice, Tensor]]:
