@@ -63,7 +63,7 @@ class Frobenius(Solver):
     CHECK_EVERY, MOST, TOLERANCE = 5, 1000, 1e-7
 
     def __init__(self, matrix: Matrix, w: Tensor, h: Tensor) -> None:
-        super().__init__(len(w))
+        super().__init__(len(w), matrix.square**0.5 / 4)
         self.matrix, self.by_word = matrix, matrix.by_word
         self.w, self.h, self.ahead = w, h, h.clone()
         self.error = w.new_full((len(w),), torch.inf, dtype=torch.float64)
@@ -96,7 +96,7 @@ class Divergence(Solver):
     CHECK_EVERY, MOST, TOLERANCE = 10, 1000, 1e-5
 
     def __init__(self, matrix: Matrix, w: Tensor, h: Tensor) -> None:
-        super().__init__(len(w))
+        super().__init__(len(w), matrix.total**0.5 / 4)
         self.matrix, self.by_word = matrix, matrix.by_word
         self.w, self.h = _filled(matrix, w), _filled(matrix, h)
         self.last_w, self.last_h = self.w, self.h

@@ -19,10 +19,11 @@ class Solver(ABC):
 
     CHECK_EVERY: ClassVar[int]
     MOST: ClassVar[int]
-    TOLERANCE: ClassVar[float]  # of the first objective, for each iteration
+    TOLERANCE: ClassVar[float]  # of the objective, for each iteration
 
-    def __init__(self, seeds: int) -> None:
-        self.done, self.active = 0, list(range(seeds))
+    def __init__(self, seeds: int, least_scale: float = 0) -> None:
+        """Near an exact fit the objective vanishes, and gains are compared with `least_scale`."""
+        self.done, self.active, self.least_scale = 0, list(range(seeds)), least_scale
         self.histories = [History([], [], False) for _ in self.active]
 
     @abstractmethod
@@ -41,7 +42,7 @@ class Solver(ABC):
         if len(objective) < 2:
             return False
         gain = (objective[-1] - objective[-2]) / (iterations[-1] - iterations[-2])
-        return gain <= self.TOLERANCE * abs(objective[0])  # the last is zero in an exact fit
+        return gain <= self.TOLERANCE * max(abs(objective[-1]), self.least_scale)
 
     def run(
         self, iters: int | None, label: str = "", progress: bool | None = False

@@ -22,7 +22,7 @@ def normal(shape: tuple[int, ...], seeds: list[int], device: torch.device) -> Te
 class Lanczos(Solver):
     """Grows an orthonormal basis from `start` (S, V, BLOCK), and finds the best K directions in it.
 
-    The first iteration brings 2 K directions and each later one K / 2 more, in whole blocks.
+    The first iteration brings over 2 K directions and each later one K / 2, in whole blocks.
     `weights` (S, D, 1) make it X' diag(weights) X. The objective is minus the Frobenius error.
     """
 
@@ -41,7 +41,7 @@ class Lanczos(Solver):
 
     def step(self) -> None:
         _, held, words = self.basis.shape
-        wanted = max(self.size // 2, 2 * BLOCK) if held else 2 * self.size + 2 * BLOCK
+        wanted = max(self.size // 2, BLOCK) if held else 2 * self.size + 2 * BLOCK
         more = min(-(-wanted // BLOCK) * BLOCK, words - held)
         self.basis = pad(self.basis, (0, 0, 0, more))
         self.projected = pad(self.projected, (0, more, 0, more))
@@ -60,7 +60,7 @@ class Lanczos(Solver):
         basis, by_doc = self.basis[:, :stop], tallied(self.matrix.by_doc, block)
         image = tallied(self.by_word, by_doc if self.weights is None else by_doc * self.weights)
         self.projected[:, :stop, first:stop] = overlap = basis @ image
-        self.rest = image.sub_((overlap.mT @ basis).mT)
+        self.rest = image.baddbmm_(basis.mT, overlap, alpha=-1)
         self.jitter = overlap.norm(dim=1, keepdim=True) * (JITTER / basis.shape[2] ** 0.5) + 1e-15
 
     def objective(self) -> Tensor:
@@ -85,4 +85,4 @@ class Lanczos(Solver):
 
 def _outside(block: Tensor, basis: Tensor) -> Tensor:
     """The part of `block` (S, V, BLOCK) that is orthogonal to `basis` (S, M, V)."""
-    return block.mT.baddbmm(block.mT @ basis.mT, basis, alpha=-1).mT
+    return block.baddbmm(basis.mT, basis @ block, alpha=-1)
