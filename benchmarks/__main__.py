@@ -5,7 +5,17 @@ from importlib import import_module
 
 import torch
 
-NAMES = ["lda", "stm", "amortized", "factorization", "tokenize", "transform", "scale"]
+NAMES = [
+    "lda",
+    "samplers",
+    "online",
+    "stm",
+    "amortized",
+    "factorization",
+    "tokenize",
+    "transform",
+    "scale",
+]
 NAMES += ["coherence", "search", "choice", "effects", "coverage"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ FORMULAS = {
     "planted": "~ treatment + x",
     "poliblog5k": "~ rating",
     "dblp": "~ label",
+    "bills": "~ republican",
     "bbc_news": "~ label",
 }
 
@@ -47,3 +49,12 @@ def split(corpus: tt.Corpus) -> tuple[tt.Corpus, tt.Corpus]:
 def token_lists(corpus: tt.Corpus) -> list[list[str]]:
     words = np.array(corpus.vocabulary, object)[corpus.tokens.words]
     return [part.tolist() for part in np.split(words, corpus.tokens.offsets[1:-1])]
+
+
+def guidance(model: str, topics: np.ndarray, vocabulary: list[str]) -> dict[str, Any]:
+    """The keywords or word vectors that a model of this name needs, from planted topics (K, V)."""
+    if model == "embeddinglda":
+        return {"embeddings": topics.T**0.5, "vocabulary": vocabulary}
+    best = np.argsort(-topics * topics / topics.sum(0).clip(1e-30), axis=1)[:, :2]
+    keywords = {f"topic {k}": [vocabulary[word] for word in own] for k, own in enumerate(best)}
+    return {"keywords": keywords} if model in ("keyatm", "seededlda") else {}

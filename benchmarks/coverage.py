@@ -2,13 +2,13 @@
 
 A corpus has 800 documents, 200 words and 4 logistic-normal topics. One regression has a binary
 covariate, a continuous one and one with no effect. `--repeats` is the hundreds of runs in a cell;
-topica gets one hundred, and so do the cells that break the assumptions.
+topica gets one hundred, without clusters, and so do the cells that break the assumptions.
 """
 
 import multiprocessing
 import os
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -19,10 +19,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
 import torchtopic as tt
+from torchtopic.models import MODELS
 
 from . import corpora
 from .timing import print_header, print_row
 
+BESIDE_PEER, ALONE = ("lda", "ctm", "stm"), ("keyatm", "seededlda", "dmr")
 TOPICS, WORDS, DOCS, CLUSTER = 4, 200, 800, 20
 EFFECTS = np.array([[0.8, 0, -0.4, 0], [0, 0.3, 0, -0.2], [0, 0, 0, 0]])  # on the logits
 
@@ -68,10 +70,12 @@ def one_run(cell: Cell, peer: bool, seed: int) -> np.ndarray:
     tool = topica if peer else tt
     if peer:
         corpus = topica.Corpus.from_documents(corpora.token_lists(corpus))
-    model = getattr(tool, cell.model)(
-        cell.fitted_topics, seed=1, **({} if peer else {"device": "cpu"})
+    kind = getattr(topica, cell.model.upper()) if peer else MODELS[cell.model]
+    own = (
+        {} if peer else {"device": "cpu", **corpora.guidance(cell.model, topics, corpus.vocabulary)}
     )
-    model.fit(corpus, **({"prevalence": x} if cell.model == "STM" else {}))
+    model = kind(num_topics=cell.fitted_topics, seed=1, **own)
+    model.fit(corpus, **({"prevalence": x} if cell.model in ("stm", "dmr") else {}))
     cluster = np.arange(DOCS) // CLUSTER if cell.clustered else None
     effects = tool.standard_errors(model, corpus, of="effect", X=x, cluster=cluster)
     found = np.sqrt(np.array(model.topic_word.tolist()))
@@ -95,24 +99,24 @@ def start_worker() -> None:
 
 def run(cases: list[tuple[str, int]], repeats: int) -> None:
     """A case is MODEL:TOKENS."""
-    cases = cases or [(model, n) for model in ("LDA", "CTM", "STM") for n in (15, 50, 200)]
+    cases = cases or [(model, n) for model in (*BESIDE_PEER, *ALONE) for n in (15, 50, 200)]
     columns = "Binary", "Continuous", "Largest", "No effect"
     os.environ["RAYON_NUM_THREADS"] = "1"  # topica's
     with multiprocessing.get_context("spawn").Pool(initializer=start_worker) as pool:
         print_header("Model", "Tokens", "Clustered", *columns, "topica")
-        for cell in (Cell(model.upper(), n, c) for c in (False, True) for model, n in cases):
-            ours, theirs = rates(pool, cell, False, 100 * repeats), rates(pool, cell, True, 100)
-            print_row(
-                cell.model, cell.length, "yes" if cell.clustered else "no", *ours, ", ".join(theirs)
+        for cell in (Cell(model, n, c) for c in (False, True) for model, n in cases):
+            ours = rates(pool, cell, False, 100 * repeats)
+            theirs = (
+                rates(pool, cell, True, 100)
+                if cell.model in BESIDE_PEER and not cell.clustered
+                else []
             )
+            clustered = "yes" if cell.clustered else "no"
+            print_row(MODELS[cell.model].__name__, cell.length, clustered, *ours, ", ".join(theirs))
         print()
         print_header("Model, 50 tokens", "Fault", *columns)
         faults: dict[str, Any] = {"Overlapping topics": {"beta": 2.0}, "K=6": {"fitted_topics": 6}}
         faults["Correlated topics"] = {"correlation": 0.8}
-        for model in dict(cases):
+        for model in (model for model in dict(cases) if model in BESIDE_PEER):
             for name, change in faults.items():
-                print_row(
-                    model,
-                    name,
-                    *rates(pool, replace(Cell(model.upper(), 50), **change), False, 100),
-                )
+                print_row(model.upper(), name, *rates(pool, Cell(model, 50, **change), False, 100))

@@ -38,20 +38,28 @@ def ops_match_their_references(selection: str) -> dict[str, Any]:
     return {"passed": done.returncode == 0, "output": done.stdout[-6000:]}
 
 
-def agrees_with_the_cpu(name: str, device: str) -> dict[str, Any]:
-    train, held_out = corpora.split(tt.datasets.make_corpus(2000))
+def agrees_with_the_cpu(name: str, device: str, docs: int) -> dict[str, Any]:
+    corpus = tt.datasets.make_corpus(docs)
+    (train, held_out), extra = (
+        corpora.split(corpus),
+        corpora.guidance(name, corpus.topic_word, corpus.vocabulary),
+    )
+    options = {
+        "progress": False,
+        **{"dmr": {"prevalence": "~ x"}, "keyatm": {"prevalence": "~ x"}}.get(name, {}),
+    }
+    make = partial(MODELS[name], num_topics=10, **extra)
     there, here = (
-        MODELS[name](10, seed=[1, 2, 3, 4, 5], device=where).fit(train, progress=False)
-        for where in (device, "cpu")
+        make(seed=[1, 2, 3], device=where).fit(train, **options) for where in (device, "cpu")
     )
     scores = [
-        min(judge.perplexity(topics, held_out) for topics in model.topic_word.cpu().numpy())
-        if model.GENERATIVE
-        else float(model.reconstruction_error.min())
-        for model in (there, here)
+        min(judge.perplexity(batch.replica(i).topic_word.cpu().numpy(), held_out) for i in range(3))
+        if batch.GENERATIVE
+        else float(batch.reconstruction_error.min())
+        for batch in (there, here)
     ]
     score, within = ("perplexity", 0.01) if here.GENERATIVE else ("reconstruction error", 0.001)
-    solo = MODELS[name](**{**there.settings, "seed": 2}, device=device).fit(train, progress=False)
+    solo = make(**{**there.settings, "seed": 2}, device=device).fit(train, **options)
     with tempfile.TemporaryDirectory() as folder:
         solo.save(folder)
         loaded = tt.load(folder, "cpu")
@@ -151,7 +159,10 @@ def main() -> int:
     selection = "splitmix" if arguments.rehearse else "cuda"
     steps: dict[str, Callable[[], dict[str, Any]]] = {
         "ops": partial(ops_match_their_references, selection),
-        **{f"{name} beside the CPU": partial(agrees_with_the_cpu, name, device) for name in MODELS},
+        **{
+            f"{name} beside the CPU": partial(agrees_with_the_cpu, name, device, min(docs, 2000))
+            for name in MODELS
+        },
         **{f"lda K={k}": partial(lda_speed, docs, k, sweeps, device) for k in (100, 1024)},
         "search": partial(search_speed, min(docs // 4, 2000), 4 * sweeps, device),
         "effects and bootstrap": partial(effects_speed, min(docs, 4500), 2 * sweeps, device),

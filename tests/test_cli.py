@@ -64,6 +64,17 @@ def test_covariates_come_from_the_files_columns(run, name):
     assert pd.read_csv("o/topics.csv")["top_words[1]"].tolist() == wanted.tolist()
 
 
+def test_keywords_and_time(run, tmp_path):
+    (tmp_path / "words.json").write_text('{"=travel": ["Bus", "tr*"]}', "utf-8-sig")
+    options = "--model keyatm --keywords words.json --time x --num-states 2 --iters 100"
+    assert run(f"fit toy.csv {options} --topics 3 --out o") == 0
+    assert pd.read_csv("o/topics.csv")["name"].tolist() == ["'=travel", "other_1", "other_2"]
+    assert tt.load("o/model").keywords == {"=travel": ["bus", "train", "tram"]}
+    assert run(f"search toy.csv {options} --topics 2,3 --num-seeds 1 --out s") == 0
+    assert run("fit toy.csv --model hdp --out h") == 0
+    assert len(pd.read_csv("h/topics.csv")) == tt.load("h/model").num_topics < 20
+
+
 def test_search_writes_what_python_gives(run, tmp_path, capsys):
     for _ in range(2):  # the second replaces the first
         assert run("search toy.csv --topics 2,3,5 --num-seeds 2 --criteria deveaud --out o") == 0
@@ -107,7 +118,9 @@ def test_other_work_is_never_overwritten(run, tmp_path):
         ("none.csv", "no file or folder 'none.csv'"),
         ("toy.csv --text body", "no column 'body'"),
         ("toy.csv --model hal", "--model must be one of 'lda'"),
-        ("toy.csv --prevalence ~g", "takes no --prevalence. Leave it out, or pass --model stm"),
+        ("toy.csv --prevalence ~g", "takes no --prevalence. Leave it out, or pass --model keyatm"),
+        ("toy.csv --model keyatm", "needs --keywords"),
+        ("toy.csv --model keyatm --keywords toy.csv", "must be a JSON file"),
         ("toy.csv --model stm --prevalence ~party", "'party'"),
         ("toy.csv --topics 0", "num_topics must be at least 1"),
         ("toy.csv --min-df 99", "min_df=99 removed 18 words"),

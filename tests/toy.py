@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import torchtopic as tt
+from torchtopic.models import MODELS
 
 GROUPS = [
     ["apple", "pear", "plum", "fig", "lime", "kiwi"],
@@ -30,3 +31,23 @@ def table():
 
 def corpus():
     return tt.Corpus.from_documents(documents(), table().drop(columns="text"))
+
+
+def maker(name):
+    """A model's constructor, with keywords or word vectors for the corpora that tests use."""
+    extra = {}
+    if name in ("keyatm", "seededlda"):
+        extra = {"keywords": {"fruit": ["appl*", "fig", "kiwi", "hello", "喜欢", "w00?"]}}
+    if name == "embeddinglda":
+        words = [word for group in GROUPS for word in group] + ["hello", "喜欢"]
+        words += [f"w{word:03}" for word in range(40)]
+        vectors = np.eye(10)[np.arange(60) // 6] + np.random.default_rng(0).normal(
+            0, 0.05, (60, 10)
+        )
+        extra = {"embeddings": vectors, "vocabulary": words}
+
+    def make(num_topics, **settings):
+        return MODELS[name](num_topics=num_topics, **{**extra, **settings})
+
+    make.NAME, make.extra = name, extra
+    return make

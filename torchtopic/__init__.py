@@ -21,12 +21,29 @@ from .analysis.selection import select_model
 from .analysis.sensitivity import sensitivity
 from .data.batches import Batch
 from .data.corpus import Corpus
-from .models import CTM, LCA, LDA, LSA, NMF, STM, TopicModel, load
+from .data.keywords import keyword_table
+from .models import (
+    CTM,
+    DMR,
+    HDP,
+    LCA,
+    LDA,
+    LSA,
+    NMF,
+    STM,
+    EmbeddingLDA,
+    KeyATM,
+    SeededLDA,
+    TopicModel,
+    load,
+)
 from .reporting.plots import plot_models
 
 __version__ = "0.1.0"
 __all__ = [
     "CTM",
+    "DMR",
+    "HDP",
     "LCA",
     "LDA",
     "LSA",
@@ -34,6 +51,9 @@ __all__ = [
     "STM",
     "Batch",
     "Corpus",
+    "EmbeddingLDA",
+    "KeyATM",
+    "SeededLDA",
     "TopicModel",
     "chain_diagnostics",
     "coherence",
@@ -43,6 +63,7 @@ __all__ = [
     "estimate_effect",
     "eval_heldout",
     "exclusivity",
+    "keyword_table",
     "load",
     "make_heldout",
     "perplexity",

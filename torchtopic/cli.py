@@ -1,6 +1,7 @@
 """The command line."""
 
 import inspect
+import json
 import sys
 import warnings
 from collections.abc import Callable
@@ -29,10 +30,16 @@ app = typer.Typer(
 )
 
 
+TOPICS = 20
+
 File = Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet, or a folder of .txt.")]
 Model = Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")]
 Prevalence = Annotated[str | None, Option(help="A formula: '~ party + s(year)'.")]
 Content = Annotated[str | None, Option(help="A column that the words depend on.")]
+Keywords = Annotated[Path | None, Option(help="A JSON file from topics' names to their words.")]
+Time = Annotated[str | None, Option(help="A column of numbers or dates, for a dynamic keyATM.")]
+NumStates = Annotated[int | None, Option(help="The states that time passes through.")]
+Inference = Annotated[str | None, Option(help="For lda: gibbs, online or batch.")]
 BatchSize = Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")]
 Iters = Annotated[int | None, Option(help="Iterations; by default until converged.")]
 Device = Annotated[str | None, Option(help="By default cuda if there is one.")]
@@ -91,9 +98,13 @@ def fit(
     file: File,
     out: Annotated[Path, Option(help="The folder for model/, topics.csv and documents.csv.")],
     model: Model = "lda",
-    topics: Annotated[int, Option(help="The number of topics.")] = 20,
+    topics: Annotated[int | None, Option(help="By default 20, the keywords', or found.")] = None,
     prevalence: Prevalence = None,
     content: Content = None,
+    keywords: Keywords = None,
+    time: Time = None,
+    num_states: NumStates = None,
+    inference: Inference = None,
     batch_size: BatchSize = None,
     iters: Iters = None,
     seed: int = 0,
@@ -102,10 +113,12 @@ def fit(
 ) -> None:
     """Fit a topic model to a file of texts."""
     kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
-    unfitted = kind(topics, seed=seed, device=device)
-    options = _model_options(
-        kind, prevalence=prevalence, content=content, batch_size=batch_size, iters=iters
-    )
+    settings, options = _model_options(
+        kind, prevalence=prevalence, content=content, keywords=keywords, time=time,
+        num_states=num_states, inference=inference, batch_size=batch_size, iters=iters,
+    )  # fmt: skip
+    size = TOPICS if topics is None and not (kind.FINDS_K or keywords) else topics
+    unfitted = kind(num_topics=size, seed=seed, device=device, **settings)
     check_destination(out := out.expanduser(), file.expanduser(), FILES)
     fitted = unfitted.fit(corpus := read(file), progress=progress, **options)
     write_results(fitted, corpus, out)
@@ -126,6 +139,10 @@ def search(
     criteria: Annotated[str, Option(help=f"Any of: {','.join(CRITERIA)}.")] = "",
     prevalence: Prevalence = None,
     content: Content = None,
+    keywords: Keywords = None,
+    time: Time = None,
+    num_states: NumStates = None,
+    inference: Inference = None,
     batch_size: BatchSize = None,
     iters: Iters = None,
     seed: int = 0,
@@ -136,9 +153,10 @@ def search(
     kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
     if not all(size.isdecimal() for size in _items(topics)):
         raise ValueError(f"--topics must be whole numbers, such as 10,20,40; got {topics!r}.")
-    options = _model_options(
-        kind, prevalence=prevalence, content=content, batch_size=batch_size, iters=iters
-    )
+    settings, options = _model_options(
+        kind, prevalence=prevalence, content=content, keywords=keywords, time=time,
+        num_states=num_states, inference=inference, batch_size=batch_size, iters=iters,
+    )  # fmt: skip
     check_destination(out := out.expanduser(), file.expanduser(), SEARCH_FILES)
     corpus = read(file)
     held = make_heldout(corpus, seed=seed) if held_out and kind.GENERATIVE else None
@@ -152,6 +170,7 @@ def search(
         criteria=_items(criteria),
         device=device,
         progress=progress,
+        **settings,
         **options,
     )
     write_search(found, out)
@@ -179,19 +198,39 @@ def demo(topics: Annotated[int, Option(help="The number of topics.")] = 20) -> N
         )
 
 
-def _model_options(kind: Any, **options: Any) -> dict[str, Any]:
-    """Those that were given, once the model's `fit` is seen to take each."""
+def _model_options(kind: Any, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that were given, for the constructor and for `fit`, once each is seen to be taken."""
+
+    def takes(own: Any, name: str) -> list[bool]:
+        return [name in inspect.signature(call).parameters for call in (own, own.fit)]
+
     given = {name: value for name, value in options.items() if value is not None}
     for name, value in given.items():
         if isinstance(value, int):  # before a long file is read
             checks.whole_number(name, value, 1)
-        able = [key for key, own in MODELS.items() if name in inspect.signature(own.fit).parameters]
-        if kind.NAME not in able:
+        if not any(takes(kind, name)):
+            able = [key for key, own in MODELS.items() if any(takes(own, name))]
             raise ValueError(
                 f"--model {kind.NAME} takes no --{name.replace('_', '-')}. "
                 f"Leave it out, or pass --model {' or '.join(able)}."
             )
-    return given
+    if "keywords" in given:
+        given["keywords"] = _keywords(given["keywords"])
+    elif takes(kind, "keywords")[0]:
+        raise ValueError(f"--model {kind.NAME} needs --keywords FILE.")
+    if takes(kind, "vocabulary")[0]:
+        raise ValueError(f"--model {kind.NAME} needs word vectors. Use it from Python.")
+    own = {name: value for name, value in given.items() if takes(kind, name)[0]}
+    return own, {name: value for name, value in given.items() if name not in own}
+
+
+def _keywords(path: Path) -> Any:
+    try:
+        return json.loads(path.expanduser().read_bytes())
+    except ValueError as error:
+        raise ValueError(
+            f'--keywords must be a JSON file like {{"fruit": ["apple", "pear"]}}; {path}: {error}.'
+        ) from None
 
 
 def _items(value: str) -> list[str]:
@@ -214,7 +253,8 @@ def _count_or_share(name: str, value: str) -> float:
 def _print_topics(model: TopicModel) -> None:
     print("\ntopic  share  top words")
     for row in model.topic_table().itertuples():
-        print(f"{row.topic:5}  {row.share:5.1%}  {row.top_words}")
+        name = f"{row.name}: " if model.topic_names else ""
+        print(f"{row.topic:5}  {row.share:5.1%}  {name}{row.top_words}")
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from torchtopic.analysis import bootstrap
 from torchtopic.models import MODELS
 
 from .. import planted
+from .. import toy as toy_data
 
 
 @pytest.fixture(scope="module")
@@ -57,12 +58,15 @@ def test_whole_clusters_are_resampled(corpus):
     assert all((times == times[0]).all() and times[0].sum() == 10 for times in resamples)
 
 
+@pytest.mark.filterwarnings("ignore:The corpus lacks these keywords")
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_gives_top_words_and_quality(corpus, name):
-    model = MODELS[name](3).fit(corpus)
+    model = toy_data.maker(name)(3).fit(corpus)
     for row, words in zip(boot(model, 6, of="top_words", topn=5), model.top_words(5), strict=True):
         assert [word for word, *_ in row.words] == words
-        assert name in ("lsa", "lca") or row.words[0][1] == 1 > row.words[0][2] > 0.5
+        assert (
+            name in ("lsa", "lca", "embeddinglda") or row.words[0][1] == 1 > row.words[0][2] > 0.5
+        )
     quality = boot(model, 3, of="quality").to_frame()
     np.testing.assert_allclose(quality.query("term == 'coherence'")["estimate"], model.coherence())
 
@@ -87,9 +91,24 @@ def test_topics_that_do_not_recur_get_no_error():
     assert table["estimate"].notna().all()
 
 
-def test_a_resample_without_a_rare_level_is_passed_over(corpus):
-    table = boot(tt.CTM(3).fit(corpus), X=(np.arange(300) < 1)[:, None]).to_frame()
-    assert np.isfinite(table["std_error"]).all()
+def test_a_resample_without_a_rare_level_serves_the_other_terms(corpus):
+    model, x = tt.CTM(3).fit(corpus), np.column_stack([corpus.metadata["x"], np.eye(300, 12)])
+    ratio = boot(model, X=x)[0].se / tt.standard_errors(model, X=x)[0].se
+    assert 0.8 < ratio.min() < ratio.max() < 1.4
+
+
+def test_lsas_signs_are_matched(corpus):
+    model = tt.LSA(3).fit(corpus)
+
+    def flipped(rows):
+        again = tt.LSA(3).fit(corpus[rows])
+        if rows.sum() % 2:
+            topics, again.shares = -again._topics(), -again.shares
+            again._topics = lambda: topics
+        return again
+
+    errors = [boot(model, 8, formula="~ x", refit=refit)[0].se for refit in (None, flipped)]
+    np.testing.assert_allclose(*errors, rtol=0.01)
 
 
 def test_a_loaded_model_resamples_only_its_own_corpus(corpus, tmp_path):

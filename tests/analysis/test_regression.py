@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import torch
 from scipy import stats
 
 import torchtopic as tt
+from torchtopic.analysis.question import Question
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -54,10 +56,31 @@ def test_fixed_shares_agree_with_statsmodels(options, peer):
         np.testing.assert_allclose(row.pvalue, wanted.pvalues, rtol=1e-4)
 
 
-def test_weights_take_the_larger_of_the_plain_and_the_robust_error():
-    peer = sm.WLS(SHARES[:, 0], X, TABLE["w"])
-    wanted = np.maximum(peer.fit().bse, peer.fit(cov_type="HC1").bse)
+def test_weights_alone_take_the_robust_error():
+    wanted = sm.WLS(SHARES[:, 0], X, TABLE["w"]).fit(cov_type="HC1").bse
     np.testing.assert_allclose(effect(weights=7 * TABLE["w"])[0].se, wanted)
+
+
+@pytest.mark.parametrize(
+    ("held", "options"),
+    [
+        (10, {"cluster": np.arange(300) // 10}),
+        (20, {"cluster": np.arange(300) // 10, "link": "logit"}),
+        (150, {"cluster": np.arange(300) // 10}),
+        (1, {"cluster": np.arange(300) // 10}),
+        (3, {"link": "logit"}),
+        (150, {"weights": np.exp(2 * RNG.normal(size=300))}),
+    ],
+)
+def test_a_level_that_few_hold_is_not_called_significant(held, options):
+    """Each of 1,000 columns is one more data set with no effect."""
+    rng, level = np.random.default_rng(0), (np.arange(300) < held)[:, None]
+    logits = rng.normal(size=(300, 1000))
+    logits += ("cluster" in options) * 0.7 * rng.normal(size=(30, 1000)).repeat(10, 0)
+    question = Question.of(np.ones(300, bool), 1000, None, level, robust=True, **options)
+    pooled = question.pooled([torch.tensor(logits - 1).sigmoid()], torch.device("cpu"))
+    estimate, error, freedom = pooled.contrasts(question.design.in_units[None, 1:])
+    assert 0.015 < (abs(estimate) > stats.t.ppf(0.975, freedom) * error).mean() < 0.07
 
 
 def test_a_sum_of_topics_is_one_outcome():

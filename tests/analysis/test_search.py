@@ -8,6 +8,8 @@ from torchtopic.analysis import fits, rules
 from torchtopic.analysis.search_result import Search
 from torchtopic.models import MODELS
 
+from .. import toy as toy_data
+
 GRID = [3, 6, 12, 24]
 
 
@@ -107,13 +109,15 @@ def test_chunks_hooks_and_joined_sizes_change_nothing(corpus, model, monkeypatch
         np.testing.assert_allclose(other, plain, rtol=0 if model == "lda" else 1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The corpus lacks these keywords")
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_scans(corpus, model):
-    search = tt.search_k(corpus, [4, 9], model, num_seeds=1 if model == "lsa" else 4)
+    seeds, extra = 1 if model == "lsa" else 4, toy_data.maker(model).extra
+    search = tt.search_k(corpus, [4, 9], model, num_seeds=seeds, **extra)
     assert np.isfinite(search.to_frame()[["coherence", "exclusivity"]]).all(axis=None)
     assert ("dispersion" in search[0]) == MODELS[model].GENERATIVE
     assert ("reconstruction_error" in search[0]) == (model in ("nmf", "lsa", "lca"))
-    assert model == "lsa" or search[1]["coherence_se"] > 0
+    assert model in ("lsa", "hdp") or search[1]["coherence_se"] > 0
     assert "frontier: best K=" in repr(search)
 
 
@@ -159,6 +163,8 @@ def test_bad_arguments_are_named(corpus, options, message):
 def test_withheld_tokens_cannot_be_fitted(corpus, held):
     with pytest.raises(ValueError, match="held_out.documents"):
         tt.search_k(corpus, [3], held_out=held)
+    with pytest.raises(ValueError, match="Most of held_out"):
+        tt.search_k(corpus, [3], "ctm", held_out=corpus[:100])
     with pytest.raises(ValueError, match="withheld tokens"):
         tt.search_k(held.documents, [3], held_out=held, fit=lambda k, _: tt.CTM(k).fit(corpus))
 
@@ -207,6 +213,11 @@ class TestLongTable:
         assert 0.9 < values["stability"] == result.stability["k6"].mean() < 1
         assert result.best()["held_out_nll"] == 6
         assert len(result.plot()) == 9
+
+    def test_every_level_stays_in_the_training_set(self, corpus):
+        data = {"rare": [*"wxyz", *"a" * 396], "side": [*"a" * 396, *"wxyz"]}
+        options = {"prevalence": "~ rare", "content": "side", "data": data, "holdout": 0.5}
+        assert tt.select_k_topics(corpus, "stm", [2], **options).to_frame()["supported"].all()
 
     def test_a_small_bare_matrix(self):
         counts = sparse.csc_matrix(np.random.default_rng(0).integers(1, 4, (6, 4)))

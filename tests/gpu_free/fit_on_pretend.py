@@ -12,6 +12,7 @@ from torchtopic.inference.classes import Classes
 from torchtopic.inference.em import EM
 from torchtopic.inference.gibbs import Gibbs
 from torchtopic.inference.nonnegative import Divergence, Frobenius
+from torchtopic.inference.sampling import FIXED_SWEEPS
 from torchtopic.inference.svd import Lanczos
 from torchtopic.models import MODELS
 from torchtopic.models.factorization import Factorization
@@ -20,7 +21,7 @@ from torchtopic.models.sampler import Sampler
 from .. import toy
 from .pretend import DEVICE, Pretending
 
-ENGINES = {"lda": Gibbs, "stm": EM, "ctm": EM, "nmf": Frobenius, "lsa": Lanczos, "lca": Classes}
+ENGINES = {"stm": EM, "ctm": EM, "nmf": Frobenius, "lsa": Lanczos, "lca": Classes}
 
 
 def reads_by_step(engine, mode):
@@ -42,15 +43,18 @@ def check(name, mode):
             mistake(torch.ones(2).to(DEVICE))
 
     sampler = issubclass(MODELS[name], Sampler)
-    reads = reads_by_step(ENGINES[name], mode)
+    reads = reads_by_step(Gibbs if sampler else ENGINES[name], mode)
     corpus = toy.corpus()
     corpus.metadata["side"] = [0, 1] * 30
     covariates = {"prevalence": "~ x", "content": "side"} if name == "stm" else {}
     iters = 100 if sampler else 10
-    model = MODELS[name](3, seed=[1, 2], device=DEVICE).fit(corpus, iters=iters, **covariates)
-    assert len(reads) == iters
+    covariates |= {"keyatm": {"time": "x"}, "dmr": {"prevalence": "~ x"}}.get(name, {})
+    make = toy.maker(name)
+    model = make(3, seed=[1] if name == "hdp" else [1, 2], device=DEVICE)
+    model.fit(corpus, iters=iters, **covariates)
+    assert len(reads) == iters + FIXED_SWEEPS * (name in ("keyatm", "hdp"))
     # A sampler reads at the pilot's end and to test convergence; EM tests it between steps.
-    assert sum(map(bool, reads)) == 2 * sampler, reads
+    assert sum(map(bool, reads)) == (sampler and 1 + model.PILOT), reads
 
     batch = next(iter(corpus.loader(7)))
     shares = model.transform(corpus)
@@ -64,6 +68,10 @@ def check(name, mode):
         amortize.STEPS = 3
         amortized = tt.CTM(3, refine_steps=1, device=DEVICE).fit(corpus, iters=3, batch_size=30)
         tensors += [amortized.transform(corpus), amortized.loss(batch)]
+    if name == "keyatm":
+        exact = make(3, weights=None, device=DEVICE).fit(corpus, iters=10)
+        tensors += [exact.keyword_rate, exact.theta_draws]
+        assert len(model.state_table()) == 120
     if name == "nmf":
         reads = reads_by_step(Divergence, mode)
         other = tt.NMF(3, beta_loss="kl", init="random", seed=[1, 2], device=DEVICE).fit(corpus)
@@ -77,13 +85,14 @@ def check(name, mode):
     assert all(tensor.device == DEVICE for tensor in tensors)
     groups = sorted(map(sorted, model.top_words(6)[0]))
     assert name == "lsa" or groups == sorted(map(sorted, toy.GROUPS))
-    assert len(model.topic_table()) == len(model.top_documents(1)) == model.coherence().size == 6
+    assert len(model.topic_table()) == len(model.top_documents(1)) == model.coherence().size
+    assert model.coherence().size == 3 * len(model.seeds)
     one = model.replica(0)
     for options in ({}, {"method": "bootstrap", "n_boot": 2, "of": "top_words"}):
-        if options or name in ("lda", "stm", "ctm"):
+        if options or not isinstance(model, Factorization):
             asked = options or {"formula": "~ g", "cluster": "side", "nsims": 2}
             assert len(tt.standard_errors(one, **asked)) == 3
-    assert len(tt.search_k(corpus, [2, 3], name, device=DEVICE, iters=3)) == 2
+    assert len(tt.search_k(corpus, [2, 3], name, device=DEVICE, iters=3, **make.extra)) == 2
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)
         loaded = tt.load(folder, "cpu")

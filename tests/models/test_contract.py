@@ -14,10 +14,13 @@ from torchtopic.models import MODELS
 
 from .. import toy as toy_data
 
-NAMES = ["lda", "stm", "ctm", "nmf", "lsa", "lca"]
-SAMPLERS = {"lda"}  # their replicas are the solo fits bit for bit
+SAMPLERS = ["lda", "keyatm", "seededlda", "embeddinglda", "dmr", "hdp"]  # replicas are bit for bit
+NAMES = [*SAMPLERS, "stm", "ctm", "nmf", "lsa", "lca"]
 SIGNED = {"lsa"}  # their topics are directions, which contrast the groups, and not distributions
 MORE_TOPICS_THAN_DATA = pytest.mark.filterwarnings("ignore:num_topics is .* documents with tokens")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The corpus lacks these key", "ignore:Topics .* no key"
+)
 
 
 def seeded(kind, seed):
@@ -27,7 +30,7 @@ def seeded(kind, seed):
 
 @pytest.fixture(params=NAMES, scope="module")
 def kind(request):
-    return MODELS[request.param]
+    return toy_data.maker(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -115,10 +118,15 @@ class TestRows:
     def test_an_empty_row_is_no_evidence(self, kind):
         documents = toy_data.documents()
         plain, padded = (kind(3).fit(rows) for rows in (documents, [[]] * 40 + documents))
+        if kind.NAME in ("keyatm", "dmr", "hdp"):  # their priors' random numbers follow the rows
+            torch.testing.assert_close(
+                *(m.topic_word.amax(0) for m in (plain, padded)), rtol=0, atol=0.03
+            )
+            padded = kind(3).fit(documents + [[]] * 40)
         torch.testing.assert_close(plain.topic_word, padded.topic_word)
         np.testing.assert_allclose(plain.topic_table()["share"], padded.topic_table()["share"])
         np.testing.assert_allclose(plain.coherence(), padded.coherence())
-        assert padded.top_documents(100)["row"].min() == 40
+        assert padded.doc_lengths[padded.top_documents(100)["row"]].all()
         torch.testing.assert_close(
             *(
                 m.loss(next(iter(tt.Corpus.from_documents(rows).loader(100))))
@@ -161,6 +169,8 @@ class TestInputs:
         ],
     )
     def test_wrong_settings_are_named(self, kind, wrong):
+        if wrong == {"num_topics": None} and kind.NAME in ("keyatm", "seededlda", "hdp"):
+            wrong = {"num_topics": "None"}  # None itself is their default
         with pytest.raises((TypeError, ValueError), match=next(iter(wrong))):
             kind(**{"num_topics": 3, **wrong})
 
@@ -170,7 +180,8 @@ class TestInputs:
             kind(3).fit(toy, **wrong)
 
     def test_options_are_keyword_only(self, kind, fitted, toy):
-        for call in (kind(3).fit, fitted.transform):
+        by_position = kind.NAME in ("dmr", "embeddinglda")  # covariates, and embeddings
+        for call in [fitted.transform, kind(3).fit][: 2 - by_position]:
             with pytest.raises(TypeError, match="positional"):
                 call(toy, list(range(60)))
 
@@ -178,6 +189,7 @@ class TestInputs:
     @pytest.mark.parametrize(("num_topics", "num_docs"), [(1, 60), (3, 1), (12, 2)])
     def test_small_sizes_keep_their_shapes(self, kind, toy, num_topics, num_docs):
         model = kind(num_topics).fit(toy[:num_docs])
+        num_topics = model.num_topics if model.FINDS_K else num_topics
         assert_distributions(model, model.doc_topic, (num_docs, num_topics))
         assert_distributions(model, model.transform(toy[:0]), (0, num_topics))
         assert len(model.topic_table()) == num_topics
@@ -187,7 +199,7 @@ class TestInputs:
         corpus = tt.datasets.make_corpus(100, 5, 300, 50)
         model = kind(200).fit(corpus, iters=30)
         for shares in (model.doc_topic, model.transform(corpus)):
-            assert_distributions(model, shares, (100, 200))
+            assert_distributions(model, shares, (100, model.num_topics if model.FINDS_K else 200))
             assert kind.NAME in SIGNED or shares.min() > 0
 
     def test_supplied_tokens_are_untouched(self, kind):
@@ -246,6 +258,8 @@ class TestSeeds:
         assert not torch.equal(*(seeded(kind, s).fit(toy, iters=iters).doc_topic for s in (1, 2)))
 
     def test_a_batch_holds_the_solo_fits(self, kind, toy):
+        if kind.NAME == "hdp":
+            pytest.skip("its seeds are read through replica alone, which its own tests do")
         batch = kind(3, seed=[5, 1]).fit(toy)
         assert_distributions(batch, batch.topic_word, (2, 3, 18))
         assert_distributions(batch, batch.transform(toy), (2, 60, 3))
@@ -323,13 +337,14 @@ class TestLayer:
 class TestSaving:
     @pytest.mark.parametrize("seed", [np.int64(1), [1, 2]])
     def test_a_loaded_model_is_the_same(self, kind, tmp_path, seed):
+        seed = 1 if kind.NAME == "hdp" else seed
         table = toy_data.table().assign(g="a secret level")
         table["text"] += " Café 天气 running"
         corpus = tt.Corpus.from_dataframe(table, stem="english", ngrams=2, min_df=3)
         model = kind(np.int64(3), seed=seed).fit(corpus, iters=30)
         model.save(tmp_path / "model")
         loaded = tt.load(tmp_path / "model")
-        assert (type(loaded), loaded.settings) == (kind, model.settings)
+        assert (type(loaded), loaded.settings) == (MODELS[kind.NAME], model.settings)
         assert_same_fit(loaded, model)
         assert {"café", "天气", "天气 run"} <= set(loaded.vocabulary)
         assert loaded.topic_table().equals(model.topic_table())

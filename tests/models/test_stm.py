@@ -164,7 +164,7 @@ class TestStopping:
 
 
 def test_blocks_change_only_rounding(truth, fitted, monkeypatch):
-    monkeypatch.setattr("torchtopic.data.covariates.CPU_CELLS", 1)
+    monkeypatch.setattr("torchtopic.data.described.CPU_CELLS", 1)
     again = tt.STM(5).fit(truth.corpus, prevalence="~ treatment")
     torch.testing.assert_close(again.doc_topic, fitted.doc_topic, rtol=0, atol=1e-4)
 

@@ -14,13 +14,14 @@ from torchtopic_kernels.fold_in import fold_in
 def model(num_topics, num_words, seeds=1):
     rng = np.random.default_rng(0)
     topics = rng.dirichlet(np.full(num_words, 0.5), (seeds, num_topics))
-    return torch.tensor(topics), torch.tensor(rng.uniform(0.1, 0.6, (seeds, num_topics)))
+    return torch.tensor(topics), torch.tensor(rng.uniform(0.1, 0.6, (seeds, 1, num_topics)))
 
 
 @pytest.mark.parametrize("num_topics", [1, 8, 33])
 def test_back_ends_agree(backend, num_topics):
     counts = np.random.default_rng(0).poisson(0.4, (9, 30)) * np.arange(9)[:, None] / 2
     counts, (topics, alpha) = sparse.csr_matrix(counts), model(num_topics, 30, 2)
+    alpha = alpha * torch.linspace(1, 3, 9)[:, None] if num_topics == 8 else alpha
     spare = 0, padded(num_topics) - num_topics
     inputs = (
         torch.tensor(counts.indptr).long(),
@@ -40,7 +41,7 @@ def test_shares_are_near_the_enumerated_posterior_mean(words, within):
     topics, alpha = model(3, 6)
     mean = np.zeros(3)
     for z in itertools.product(range(3), repeat=len(words)):
-        mass = np.bincount(z, minlength=3) + alpha[0].numpy()
+        mass = np.bincount(z, minlength=3) + alpha[0, 0].numpy()
         mean += np.exp(gammaln(mass).sum()) * topics[0, list(z), words].prod().item() * mass
     counts = torch.bincount(torch.tensor(words), minlength=6)[None]
     found = shares_of_counts(counts, topics.float(), alpha.float())

@@ -1,7 +1,7 @@
 """Refit on resamples of the documents, match each fit's topics to the model's, and compare."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,14 @@ def bootstrap(
     )
     estimate = measure(whole, own, np.arange(model.num_topics)[None])[0]
 
+    floor = np.zeros_like(estimate)
+    if of in (
+        "effect",
+        "prevalence",
+    ):  # resampling sees no error in a level that few documents hold
+        plain = replace(question, robust=True).pooled(subject.shares, torch.device("cpu"))
+        floor = replace(plain, within=plain.within[1:]).contrasts(question.design.in_units[None])[1]
+
     values, quality, margin = [], [], []
     with progress_bar(progress, "Bootstrap", count, "fit") as bar:
         for refits in _refits(subject, question, count, refit, seed):
@@ -76,9 +84,9 @@ def bootstrap(
     rows = []
     for place, (label, members) in enumerate(zip(question.labels, question.outcomes, strict=True)):
         least = [float(own[members].min()) for own in alignment]
-        usable = found[np.isfinite(found[:, place]).all(1), place]
+        usable = found[np.isfinite(found[:, place]).any(1), place]
         reliable = least[0] >= LEAST_QUALITY and least[1] >= LEAST_MARGIN and len(usable) >= 2
-        numbers = _numbers(question, of, estimate[place], usable, level)
+        numbers = _numbers(question, of, estimate[place], usable, floor[place], level)
         numbers[1:] = [own if reliable else own * np.nan for own in numbers[1:]]
         cells: list[Any] = [label, measure.terms(members[0]), *numbers, reliable, *least]
         rows.append(TopicEstimate(*cells))
@@ -97,6 +105,7 @@ class Measure:
             fitted.top_numbers(subject.model, topn)[0],
             Reference(subject.tokens),
         )
+        self.topics = subject.model._topics()[0].detach().cpu()
         if of in ("top_words", "quality") and max(map(len, question.outcomes)) > 1:
             raise ValueError(f"A sum of topics has no {of}. List single topics.")
 
@@ -132,25 +141,30 @@ class Measure:
         found = np.full((len(order), len(question.outcomes), len(question.terms)), np.nan)
         for place, (own, times) in enumerate(zip(shares.cpu(), refits.times, strict=True)):
             regression = question.regression(own.device, times)
-            if regression.determined():  # a resample may lack a rare level
-                responses = question.responses(own[:, order[place]])
-                found[place] = regression.coefficients(responses).numpy() @ question.in_units.T
+            signs = (
+                (refits.topics[place, 0].cpu()[order[place]] * self.topics).sum(1).sign()
+            )  # LSA's flip
+            responses = question.responses(own[:, order[place]] * torch.where(signs < 0, -1, 1))
+            rows = question.design.in_units
+            known = regression.determines(rows)  # a resample may lack a rare level
+            found[place][:, known] = regression.coefficients(responses).numpy() @ rows[known].T
         return found
 
 
 def _numbers(
-    question: Question, of: str, estimate: np.ndarray, found: np.ndarray, level: float
+    question: Question, of: str, estimate: np.ndarray, found: np.ndarray, floor: Any, level: float
 ) -> Any:
-    """The estimate, error, interval and p-value (T,), from the usable refits' (n, T)."""
-    unknown = np.full_like(estimate, np.nan)
+    """The estimate, error, interval and p-value (T,), from the matched refits' (n, T)."""
+    unknown, count = np.full_like(estimate, np.nan), np.isfinite(found).sum(0)
     if len(found) < 2:
         return [unknown if of == "top_words" else estimate, *[unknown] * 4]
     if of == "top_words":
         share = found.mean(0)
         error = np.sqrt(share * (1 - share) / len(found))
         return [share, error, *wilson(share, len(found), level), unknown]
-    freedom = min(len(found) - 1, question.regression(torch.device("cpu")).degrees_of_freedom)
-    low, high, p_value = intervals(estimate, error := found.std(0, ddof=1), freedom, level)
+    error = np.maximum(np.ma.masked_invalid(found).std(0, ddof=1).filled(np.nan), floor)
+    freedom = np.minimum(count - 1, question.regression(torch.device("cpu")).degrees_of_freedom)
+    low, high, p_value = intervals(estimate, error, freedom, level)
     return [estimate, error, low, high, p_value if of == "effect" else unknown]
 
 

@@ -7,6 +7,7 @@ import torch
 
 from ..metrics.alignment import align
 from ..models.sampler import Sampler
+from ..models.tables import with_names
 from . import fitted
 
 if TYPE_CHECKING:
@@ -41,4 +42,4 @@ def chain_diagnostics(model: Any) -> "DataFrame":
         "effective_draws": effective_sample_size(means).numpy(),
         "similarity": matched.similarity.min(0),
     }
-    return pd.DataFrame(columns)
+    return with_names(pd.DataFrame(columns), model.topic_names)

@@ -8,6 +8,7 @@ import torch
 
 from ..data import checks
 from ..data.covariates import table_for
+from ..data.inputs import as_corpus
 from ..inference.regression import Pooled
 from ..inference.schedule import DRAWS
 from ..models import TopicModel
@@ -104,7 +105,7 @@ def standard_errors(
         raise ValueError(f"{asked} needs new fits. Pass method='bootstrap'.")
     else:
         rows = _rows(question, composition(subject, question, nsims, condition, seed), of, level)
-    return Estimates(of, method, level, rows, topic_names(model))
+    return Estimates(of, method, level, rows, topic_labels(model), model.topic_names)
 
 
 def estimate_effect(
@@ -127,7 +128,9 @@ def estimate_effect(
         return standard_errors(model, corpus, of="effect", **given, **options)
     draws, level = fixed_shares(model), level_of(level)
     docs, covariates = draws.shape[1], covariates_of(None, formula, X)
-    used = np.ones(docs, bool) if corpus is None else ~corpus.empty
+    if unknown := sorted(options.keys() - {"cluster", "weights", "link", "topics"}):
+        raise TypeError(f"Fixed shares take no {checks.listing(unknown)}. Pass the model itself.")
+    used = np.ones(docs, bool) if corpus is None else ~as_corpus(corpus).empty
     checks.same_rows("The shares", docs, len(used))
     table = table_for(docs, getattr(corpus, "metadata", None), data)
     question = Question.of(used, draws.shape[2], table, covariates, robust=False, **options)
@@ -169,12 +172,15 @@ def level_of(level: Any) -> float:
     return checks.real_number("level", level, 1e-6, 1 - 1e-9)
 
 
-def topic_names(model: TopicModel) -> dict[Any, str]:
+def topic_labels(model: TopicModel) -> dict[Any, str]:
+    """For plots: each topic's name if it has one, or else its top words."""
+    if model.topic_names is not None:
+        return dict(enumerate(model.topic_names))
     return {k: ", ".join(words) for k, words in enumerate(model._top_words(3, "probability")[0])}
 
 
 def _rows(question: Question, pooled: Pooled, of: str, level: float) -> list[TopicEstimate]:
-    estimate, error, freedom = pooled.contrasts(question.in_units[None])
+    estimate, error, freedom = pooled.contrasts(question.design.in_units[None])
     low, high, p_value = intervals(estimate, error, freedom, level)
     terms = question.terms
     if of == "prevalence":

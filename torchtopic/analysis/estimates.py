@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..models.tables import with_names
+
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -47,6 +49,7 @@ class Estimates(Sequence[TopicEstimate]):
     level: float
     rows: list[TopicEstimate]
     names: dict[Any, str] = field(default_factory=dict)
+    topic_names: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,11 +77,12 @@ class Estimates(Sequence[TopicEstimate]):
             "reliable",
             *["alignment_quality", "alignment_margin"] * (self.method == "bootstrap"),
         ]
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {"topic": repeated("topic")}
             | {column: joined(name) for column, name in own.items()}
             | {name: repeated(name) for name in whole}
         )
+        return with_names(table, self.topic_names)
 
     def plot(self, axes: Any = None, *, terms: Sequence[str] | None = None) -> Any:
         """Intervals by topic, in a panel for each term. Returns the axes."""

@@ -17,13 +17,13 @@ from ..data.corpus import Corpus
 from ..data.tables import table_of
 from ..data.tokens import Tokens
 from ..inference.progress import progress_bar
-from ..models import MODELS, TopicModel
+from ..models import LDA, MODELS, TopicModel
 from ..models.arguments import device_of
-from ..models.sampler import Sampler
+from ..models.sampler import Prepared, Sampler
 
 BUDGET = 2**30  # bytes for the seeds that run together; on CUDA, half of what is free
-PER_DOCUMENT = ("prevalence", "content", "data", "embeddings")
-Failure = ValueError | FloatingPointError | MemoryError | torch.OutOfMemoryError
+PER_DOCUMENT = ("prevalence", "content", "time", "data", "embeddings")
+Failure = ValueError | FloatingPointError | MemoryError | RuntimeError
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Fits:
 
     @staticmethod
     def of(corpus: Corpus, model: Any, hook: Any, arguments: Mapping[str, Any]) -> "Fits":
-        """Each of `arguments` that is not None goes to the constructor or to `fit`."""
-        given = {name: value for name, value in arguments.items() if value is not None}
+        """Each of `arguments` goes to the constructor or to `fit`."""
+        # None is a value of `weights`, whose default may differ.
+        given = {n: v for n, v in arguments.items() if v is not None or n == "weights"}
         if hook is not None:
             if not callable(hook):
                 raise TypeError(
@@ -69,8 +70,9 @@ class Fits:
         own = {
             name: value for name, value in settings.items() if name not in ("num_topics", "seed")
         }
-        return Fits.of(
-            corpus, type(model), None, {**own, **model._fit_arguments(), "device": model.device}
+        options = {n: v for n, v in model._fit_arguments().items() if v is not None}
+        return Fits(
+            corpus, type(model), {**own, **model._unsaved_settings, "device": model.device}, options
         )
 
     def one(self, size: int, seed: int) -> TopicModel:
@@ -96,7 +98,7 @@ class Fits:
         for group in self._groups(seeds):
             found = _attempt(self._fit, group, keep_draws)
             if isinstance(found, list):
-                yield from ((model.num_topics, model) for model in found)
+                yield from zip((size for size, _ in group), found, strict=True)
             elif len(group) == 1:
                 yield group[0][0], found
             else:  # find out which of them it was
@@ -115,10 +117,10 @@ class Fits:
     def _groups(self, seeds: Mapping[int, list[int]]) -> Iterator[list[tuple[int, list[int]]]]:
         """What runs at once. A GPU is not filled by one small fit, and pads K to a power of two."""
         device = device_of(self.settings.get("device"))
-        together = joins_sizes(device) and issubclass(self.kind, Sampler)
+        together = joins_sizes(device) and self.kind is LDA
         for _, alike in groupby(seeds, lambda k: (k - 1).bit_length() if together else k):
             sizes = list(alike)
-            room = room_for(self.corpus.tokens, max(sizes), device)
+            room = 1 if self.kind.FINDS_K else room_for(self.corpus.tokens, max(sizes), device)
             pairs = [(size, seed) for size in sizes for seed in seeds[size]]
             for start in range(0, len(pairs), room):
                 chunk = groupby(pairs[start : start + room], lambda pair: pair[0])
@@ -130,7 +132,9 @@ class Fits:
             return [model.fit(self.corpus, **options, progress=False) for model in models]
         keep = options.get("keep_theta_draws", keep_draws)
         if len(models) > 1 and options.keys() <= {"iters", "keep_theta_draws"}:
-            models[0]._fit_together(models, self.corpus, options.get("iters"), False, keep)
+            models[0]._fit_together(
+                models, Prepared(self.corpus), options.get("iters"), False, keep
+            )
             return models
         options = {**options, "keep_theta_draws": keep}
         return [model.fit(self.corpus, **options, progress=False) for model in models]

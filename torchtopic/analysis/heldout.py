@@ -89,12 +89,19 @@ def perplexity(model: TopicModel, documents: Any, **covariates: Any) -> Any:
         return eval_heldout(model, documents, **covariates).perplexity
     tokens = fitted.generative(model, "perplexity")._encode(documents)
     found = _perplexity(*_completed(model, documents, tokens, covariates))
-    if fitted.was_fitted_on(model, tokens) or _known(model, fingerprints(tokens), tokens.lengths):
+    if has_seen(model, tokens):
         checks.warn(
             "The model was fitted on these documents, so this perplexity is too low and favours "
             "more topics. Score other documents, or use make_heldout."
         )
     return model._by_seed(found)
+
+
+def has_seen(model: TopicModel, tokens: Tokens) -> bool:
+    """Whether the model was fitted on most of these documents, as far as it can tell."""
+    return fitted.was_fitted_on(model, tokens) or _known(
+        model, fingerprints(tokens), tokens.lengths
+    )
 
 
 def completion(model: TopicModel, documents: Any, **covariates: Any) -> Scored:

@@ -9,7 +9,9 @@ import numpy as np
 from ..data import checks
 from ..data.corpus import Corpus
 from ..data.counts import is_matrix
+from ..data.covariates import Covariates
 from ..data.inputs import as_corpus
+from ..data.variables import find_columns
 from ..metrics import distinctness
 from ..models import TopicModel
 from ..models.arguments import seeds_of
@@ -207,9 +209,28 @@ def _split(fits: Fits, holdout: float, seed: int) -> tuple[Fits, Fits | None]:
     if not holdout:
         return fits, None
     held = _sample(fits.corpus, holdout, seed)
-    if held.sum() == documents:
-        raise ValueError(f"holdout={holdout} leaves no document to fit. Lower it.")
+    held[_one_of_each_level(fits, held)] = False
+    if not held.any():
+        raise ValueError("The fit needs every document, so none can be held out. Pass holdout=0.")
     return fits.subset(np.flatnonzero(~held)), fits.subset(np.flatnonzero(held))
+
+
+def _one_of_each_level(fits: Fits, held: np.ndarray) -> np.ndarray:
+    """A row of each combination of factors, which a fit must see; not a `held` one if it can."""
+    import pandas as pd
+
+    given, used = fits.covariates, ~fits.corpus.empty
+    found, table = Covariates.learn(
+        fits.corpus, *map(given.get, ("data", "prevalence", "content", "time"))
+    )
+    factors = (
+        table[find_columns("prevalence", list(found.design.levels), table)]
+        if found.design
+        else table[[]]
+    )
+    levels = Covariates(levels=found.levels).encode(used, table, None, given.get("content"))[1]
+    rows = np.flatnonzero(used)[np.argsort(held[used], kind="stable")]
+    return rows[~pd.concat([factors, pd.Series(levels)], axis=1).iloc[rows].duplicated()]
 
 
 def _scores(measures: Measures, metrics: list[str], held: Fits | None, epsilon: float) -> Any:

@@ -28,6 +28,10 @@ class Topics(NamedTuple):
     @staticmethod
     def of(model: TopicModel) -> "Topics":
         labels = [", ".join(words) for words in model._top_words(5, "probability")[0]]
+        if model.topic_names is not None:
+            labels = [
+                f"{name}: {words}" for name, words in zip(model.topic_names, labels, strict=True)
+            ]
         return Topics(model._word_weights()[0].detach().cpu().clone(), model._vocabulary, labels)
 
 

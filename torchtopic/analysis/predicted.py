@@ -12,7 +12,8 @@ from ..data.design import Design
 from ..inference.regression import Pooled
 from ..inference.schedule import DRAWS
 from ..models import TopicModel
-from .effects import composition, covariates_of, level_of, topic_names
+from ..models.tables import with_names
+from .effects import composition, covariates_of, level_of, topic_labels
 from .estimates import intervals
 from .fitted import Rows
 from .question import Question
@@ -109,7 +110,11 @@ def predicted_prevalence(
     estimate, error, freedom = pooled.contrasts(rows)
     numbers = [estimate + offsets, error, *intervals(estimate + offsets, error, freedom, level)]
     return Predicted(
-        _table(question, points, numbers, contrast), values, contrast, level, topic_names(model)
+        with_names(_table(question, points, numbers, contrast), model.topic_names),
+        values,
+        contrast,
+        level,
+        topic_labels(model),
     )
 
 
@@ -120,7 +125,8 @@ def _values(at: Any, design: Design, table: "DataFrame") -> dict[str, list[Any]]
     for name, given in at.items():
         column = variables.find_column("at", name, design.variables)
         if given is not None:
-            found[column] = list(dict.fromkeys(_listed(given)))
+            listed = variables.values_of("at", given) if checks.is_sequence(given) else [given]
+            found[column] = list(dict.fromkeys(listed))
         elif column in design.levels:
             found[column] = design.levels[column]
         else:
@@ -128,18 +134,6 @@ def _values(at: Any, design: Design, table: "DataFrame") -> dict[str, list[Any]]
     if not 0 < np.prod([float(len(own)) for own in found.values()]) <= MOST_POINTS:
         raise ValueError(f"at must make from 1 to {MOST_POINTS:,} combinations of values.")
     return found
-
-
-def _listed(values: Any) -> list[Any]:
-    import pandas as pd
-
-    if not checks.is_sequence(values):
-        return [values]
-    return (
-        list(pd.Series(values))
-        if isinstance(values, np.ndarray)
-        else checks.sequence("at", values, "values")
-    )
 
 
 def _range_of(seen: Any) -> list[Any]:
@@ -189,7 +183,9 @@ def _table(question: Question, points: list[Any], numbers: list[Any], contrast: 
     import pandas as pd
 
     grid = pd.DataFrame(points * len(question.labels))
-    grid = grid.rename(columns=lambda name: f"at_{name}" if name in ("topic", *NUMBERS) else name)
+    grid = grid.rename(
+        columns=lambda name: f"at_{name}" if name in ("topic", "name", *NUMBERS) else name
+    )
     grid.insert(0, "topic", [label for label in question.labels for _ in points])
     table = grid.assign(**{name: own.ravel() for name, own in zip(NUMBERS, numbers, strict=True)})
     return table if contrast is not None else table.drop(columns="p_value")

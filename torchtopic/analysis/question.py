@@ -20,7 +20,7 @@ class Question:
     Attributes
     ----------
     standard : float64 (D, 1 + P)
-        The whitened design after its intercept. Coefficients are on it until `in_units`.
+        The whitened design after its intercept. Coefficients are on it until `design.in_units`.
     used : bool (D,)
     weights, clusters : float64 (D,), and int64 (D,) or None
     outcomes : list of R lists of topics
@@ -57,7 +57,6 @@ class Question:
             )
         standard = np.column_stack([np.ones(len(used)), columns])
         clusters = None if cluster is None else _clusters(cluster, table, used)
-        robust = robust or weights is not None
         return Question(design, standard, used, by_row, clusters, outcomes, link, robust)
 
     @property
@@ -69,14 +68,6 @@ class Question:
         """A topic's number, or for a sum such as "1+2"."""
         return [own[0] if len(own) == 1 else "+".join(map(str, own)) for own in self.outcomes]
 
-    @property
-    def in_units(self) -> np.ndarray:
-        """The matrix (1 + P, 1 + P) that turns coefficients into the user's units."""
-        matrix = np.eye(self.standard.shape[1])
-        matrix[1:, 1:] = self.design.whitening
-        matrix[0, 1:] = -self.design.centre @ self.design.whitening
-        return matrix
-
     def regression(self, device: torch.device, times: np.ndarray | None = None) -> Regression:
         """Over the used rows, each counted `times` (D,)."""
 
@@ -87,7 +78,13 @@ class Question:
         clusters = None if self.clusters is None else tensor(self.clusters)
         groups = 0 if self.clusters is None else int(self.clusters.max()) + 1
         return Regression(
-            tensor(self.standard), tensor(weights), clusters, groups, self.link, self.robust
+            tensor(self.standard),
+            tensor(weights),
+            clusters,
+            groups,
+            self.link,
+            self.robust,
+            bool(np.ptp(self.weights[self.used])),
         )
 
     def responses(self, shares: Tensor) -> Tensor:
@@ -115,22 +112,10 @@ def _outcomes(topics: Any, size: int) -> list[list[int]]:
     return found
 
 
-def _column(name: str, given: Any, table: Any, num_docs: int) -> Any:
-    """A Series, from a column's name or from one value for each document."""
-    import pandas as pd
-
-    if not isinstance(given, str):
-        checks.same_rows(name, len(values := checks.sequence(name, given, "values")), num_docs)
-        return pd.Series(values)
-    if table is None:
-        raise ValueError(f"{name}={given!r} names a column, but there is no table. Pass data=.")
-    return table[variables.find_column(name, given, table.columns.tolist())]
-
-
 def _weights(given: Any, table: Any, used: np.ndarray) -> np.ndarray:
     import pandas as pd
 
-    values = pd.to_numeric(_column("weights", given, table, len(used)), errors="coerce")
+    values = pd.to_numeric(variables.column_of("weights", given, table, len(used)), errors="coerce")
     weights = values.to_numpy(float, na_value=np.nan)
     if len(rows := np.flatnonzero(used & ~(np.isfinite(weights) & (weights >= 0)))):
         raise ValueError(
@@ -142,7 +127,10 @@ def _weights(given: Any, table: Any, used: np.ndarray) -> np.ndarray:
 
 
 def _clusters(given: Any, table: Any, used: np.ndarray) -> np.ndarray:
-    values, numbers = _column("cluster", given, table, len(used)), np.zeros(len(used), np.int64)
+    values, numbers = (
+        variables.column_of("cluster", given, table, len(used)),
+        np.zeros(len(used), np.int64),
+    )
     blank = values.astype(str).str.strip().eq("").to_numpy(bool, na_value=True)
     variables.refuse_gaps("cluster", used & (values.isna().to_numpy() | blank))
     numbers[used] = values[used].factorize()[0]

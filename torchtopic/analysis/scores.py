@@ -16,6 +16,7 @@ from ..metrics.alignment import MEASURES, align, similarities
 from ..metrics.coherence import EPSILON, Reference
 from ..metrics.likelihood import residuals
 from ..models.base import TopicModel
+from ..models.tables import with_names
 from . import fitted
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def quality_frontier(
         "exclusivity": exclusivity(model, n),
         "prevalence": sizes,
     }
-    return fitted.seed_frame(model.seed, columns)
+    return with_names(fitted.seed_frame(model.seed, columns), model.topic_names)
 
 
 def diagnostics(

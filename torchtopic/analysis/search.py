@@ -11,7 +11,7 @@ from ..data.corpus import Corpus
 from ..data.inputs import as_corpus
 from ..models import TopicModel
 from .fits import Fits, grid_of, scan, thread_limit
-from .heldout import Heldout, completion, withheld
+from .heldout import Heldout, completion, has_seen, withheld
 from .lineage import Topics
 from .measures import Measures, References
 from .scores import dispersion
@@ -119,9 +119,12 @@ def _check_held_out(held_out: Any, fits: Fits) -> None:
                 "The corpus is not held_out.documents, so it may hold the withheld tokens. "
                 "Pass search_k(held_out.documents, ...)."
             )
-    elif held_out is fits.corpus:
+    elif values := [
+        n for n, v in fits.covariates.items() if n != "prevalence" and not isinstance(v, str)
+    ]:
         raise ValueError(
-            "held_out is the corpus itself. Pass other documents, or use make_heldout."
+            f"The held-out documents need their own {checks.listing(values)}. Put the columns in "
+            "both corpora's metadata and pass their names, or use make_heldout."
         )
 
 
@@ -130,6 +133,11 @@ def _held_out_scores(model: TopicModel, held_out: Any) -> tuple[dict[str, Any], 
     if held_out is None:
         return {}, None
     is_split = isinstance(held_out, Heldout)
+    if not is_split and has_seen(model, model._encode(held_out)):
+        raise ValueError(
+            "Most of held_out is in the corpus, which would favour large K. "
+            "Leave those documents out of it, or use make_heldout."
+        )
     logs, tokens = (withheld if is_split else completion)(model, held_out)
     logs, tokens = logs[:, tokens > 0], tokens[tokens > 0]
     if not len(tokens):

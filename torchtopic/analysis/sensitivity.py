@@ -10,7 +10,8 @@ from ..data import checks
 from ..data.corpus import Corpus
 from ..metrics.alignment import align
 from ..models import TopicModel
-from .effects import covariates_of, standard_errors, topic_names
+from ..models.tables import with_names
+from .effects import covariates_of, standard_errors, topic_labels
 from .fits import Fits, grid_of, scan
 from .fitted import Rows
 from .question import Question
@@ -44,7 +45,7 @@ class Sensitivity(Rows):
         columns = {"least": ("estimate", "min"), "most": ("estimate", "max")}
         columns |= {name: (name, "mean") for name in ("found", "survives")}
         refits = table.groupby(["topic", "term"], sort=False).agg(**columns)
-        return self.reference[["topic", "term", "estimate", "lower", "upper"]].join(
+        return self.reference.filter(["topic", "name", "term", "estimate", "lower", "upper"]).join(
             refits, ["topic", "term"]
         )
 
@@ -98,7 +99,8 @@ def sensitivity(
         match = align(weights, refit._word_weights()[0], "cosine")
         alike = np.array([match.similarity[own].min() for own in chosen.outcomes])
         sums = [sorted({max(0, k) for k in match.order[own].tolist()}) for own in chosen.outcomes]
-        table = _slopes(standard_errors(refit, topics=sums, **options)).drop(columns="reliable")
+        table = _slopes(standard_errors(refit, topics=sums, **options))
+        table = table.drop(columns=["reliable", "name"], errors="ignore")
         table.loc[np.repeat(alike == 0, terms), "estimate":] = np.nan
         found = np.repeat(alike >= SAME_TOPIC, terms)
         table.insert(0, "k", refit.num_topics), table.insert(1, "seed", refit.seed)
@@ -115,10 +117,17 @@ def sensitivity(
     # The default start may ignore the seed, so each refit takes the one for several seeds.
     settings = {name: value for name, value in model.settings.items() if name != "init"}
     settings |= {"init": "random"} if model.settings.get("init") == "random" else {}
-    fits = Fits.like(model, Corpus(subject.tokens, subject.table), settings)
+    fits = Fits.like(
+        model,
+        Corpus(
+            subject.tokens, getattr(subject.corpus, "metadata", None), None, model.text_settings
+        ),
+        settings,
+    )
     batches = scan(fits, dict.fromkeys(grid, seeds), read, progress, keep_draws=True)[0]
     tables = [table for own in batches.values() for batch in own for table in batch]
-    return Sensitivity(pd.concat(tables, ignore_index=True), reference, topic_names(model))
+    table = with_names(pd.concat(tables, ignore_index=True), model.topic_names)
+    return Sensitivity(table, reference, topic_labels(model))
 
 
 def _slopes(estimates: Any) -> "DataFrame":

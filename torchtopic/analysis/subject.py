@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..data import checks
 from ..data.corpus import Corpus
+from ..data.covariates import Covariates
 from ..data.tokens import Tokens
 from ..inference.conditioned import Conditioned
 from ..models import TopicModel
@@ -83,7 +84,9 @@ class Subject:
         model: Any = self.model
         if isinstance(model, Sampler):
             found = (
-                model._draws(count, self.corpus) if self.own else model._redrawn(self.corpus, count)
+                model._draws(count, self.corpus)
+                if self.own
+                else model._redrawn(self.corpus, count, self._covariates)
             )
         elif self.own:
             found = model.draw_theta(num_draws=count)
@@ -115,9 +118,9 @@ class Subject:
     @property
     def _covariates(self) -> dict[str, Any]:
         """For other documents. Values that the fit took as a matrix are taken at their mean."""
-        if not isinstance(self.model, Logistic):
-            return {}
         design = self.model.covariates.design
+        if self.model.covariates == Covariates():
+            return {}
         if design is None or design.formula is not None:
             return {"data": self.data}
         return {"data": self.data, "prevalence": np.tile(design.centre, (len(self.tokens), 1))}

@@ -1,6 +1,6 @@
-"""A model's covariates: how they were encoded in the fit, and documents that carry them."""
+"""A model's covariates: how they were encoded in the fit."""
 
-from collections.abc import Iterator
+import json
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,24 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchtopic_kernels.bags import Bags
-
 from . import checks
 from .design import Design
 from .levels import Levels
+from .periods import Periods
 from .tables import columns_named, table_of
-from .tokens import runs
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_matrix
+    from .corpus import Corpus
 
-CPU_CELLS = 2**18
 FARTHEST = 1e4  # standard deviations; the shares have long been 0 and 1 by then
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """The encodings of `prevalence` and `content`, each None if the model has no such thing.
+    """The encodings of `prevalence`, `content` and `time`, each None if the model has none.
 
     `shadowed` names the columns that came from `data` while the corpus had others of that name.
     """
@@ -33,18 +30,27 @@ class Covariates:
     design: Design | None = None
     levels: Levels | None = None
     shadowed: tuple[str, ...] = ()
+    periods: Periods | None = None
 
     @staticmethod
-    def learn(used: np.ndarray, table: Any, prevalence: Any, content: Any) -> "Covariates":
-        """From the documents marked in `used` (D,)."""
-        return Covariates(
+    def learn(
+        corpus: "Corpus", data: Any, prevalence: Any = None, content: Any = None, time: Any = None
+    ) -> tuple["Covariates", Any]:
+        """From the documents that have tokens. Also returns the table that it read."""
+        if data is not None and str not in map(type, (prevalence, content, time)):
+            raise ValueError("data is given but nothing reads it. Add a formula, as prevalence=.")
+        used, table = ~corpus.empty, table_for(len(corpus), corpus.metadata, data)
+        found = Covariates(
             None if prevalence is None else Design.learn("prevalence", prevalence, table, used),
             None if content is None else Levels.learn("content", content, table, used),
+            periods=None if time is None else Periods.learn(time, table, used),
         )
+        return found._beside(table, corpus.metadata), table
 
-    def beside(self, table: Any, metadata: Any) -> "Covariates":
+    def _beside(self, table: Any, metadata: Any) -> "Covariates":
         """Having been learned from `table`, note where the corpus's `metadata` says otherwise."""
-        read = [*(self.design.variables if self.design else []), self.levels and self.levels.column]
+        read: list[Any] = [part and part.column for part in (self.levels, self.periods)]
+        read += self.design.variables if self.design else []
 
         def differs(name: str) -> bool:
             own, other = (columns_named(name, list(t.columns)) for t in (table, metadata))
@@ -96,7 +102,7 @@ class Covariates:
         return design, levels
 
     def to_json(self) -> dict[str, Any]:
-        parts = {"design": self.design, "levels": self.levels}
+        parts = {"design": self.design, "levels": self.levels, "periods": self.periods}
         stored = {name: part.to_json() for name, part in parts.items() if part is not None}
         return {**stored, "shadowed": list(self.shadowed)}
 
@@ -106,7 +112,47 @@ class Covariates:
             Design.from_json(stored["design"]) if "design" in stored else None,
             Levels.from_json(stored["levels"]) if "levels" in stored else None,
             tuple(checks.word_list("shadowed", stored.get("shadowed", []))),
+            Periods.from_json(stored["periods"]) if "periods" in stored else None,
         )
+
+    def to_tensor(self) -> Tensor:
+        """For a `state_dict`: coefficients mean nothing without their encoding."""
+        return torch.tensor(list(json.dumps(self.to_json()).encode()), dtype=torch.uint8)
+
+    def replaced_by(self, state: Tensor) -> "Covariates":
+        """The inverse of `to_tensor`, if it has this one's shapes."""
+        stored = Covariates.from_json(json.loads(bytes(state.tolist())))
+        shapes = [
+            (c.num_columns, c.num_levels, c.periods and len(c.periods.values))
+            for c in (stored, self)
+        ]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                "The state has other covariates than this model. Build it with the same "
+                "ones, on documents that hold all their levels."
+            )
+        return stored
+
+    def arguments(self) -> dict[str, str]:
+        """Those of `fit` that would give this encoding again, from the corpus's own metadata."""
+        parts = {"content": self.levels, "time": self.periods}
+        stored = {name: part.column for name, part in parts.items() if part is not None}
+        stored |= {"prevalence": self.design.formula} if self.design else {}
+        if self.shadowed or None in stored.values():
+            raise ValueError(
+                "The model was fitted on covariates from outside its corpus, and a saved model "
+                "does not hold them. Fit it again in this program."
+            )
+        return {name: str(value) for name, value in stored.items()}
+
+    @property
+    def terms(self) -> list[str]:
+        return ["intercept", *(self.design.names if self.design else [])]
+
+    def in_units(self, coefficients: Tensor) -> Tensor:
+        """(S, 1 + P, n) on the standard design -> float64 in the user's units, on the CPU."""
+        matrix = self.design.in_units if self.design else np.ones((1, 1))
+        return torch.from_numpy(matrix) @ coefficients.detach().cpu().double()
 
 
 def table_for(num_docs: int, metadata: Any, data: Any) -> Any:
@@ -143,50 +189,3 @@ def _require(name: str, source: Any, columns: list[str]) -> None:
             if columns
             else f"The model was fitted with {name}. Pass {name}= for these documents too."
         )
-
-
-@dataclass(frozen=True)
-class Described:
-    """Documents with their covariates, in host memory.
-
-    Attributes
-    ----------
-    counts : CSR (D, V)
-    design : float32 (D, 1 + P)
-    levels : int64 (D,)
-    """
-
-    counts: "csr_matrix"
-    design: np.ndarray
-    levels: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.levels)
-
-    def __getitem__(self, rows: np.ndarray) -> "Described":
-        return Described(self.counts[rows], self.design[rows], self.levels[rows])
-
-    def with_tokens(self) -> "Described":
-        rows = np.flatnonzero(np.diff(self.counts.indptr))
-        return self if len(rows) == len(self) else self[rows]
-
-    def on(self, device: torch.device, rows: slice = slice(None)) -> tuple[Bags, Tensor]:
-        """Bags in which word v at level a is number a V + v, and the design."""
-        start, stop, _ = rows.indices(len(self))
-        offsets = self.counts.indptr[start : stop + 1]
-        entries = slice(offsets[0], offsets[-1])
-        words, levels = self.counts.indices[entries], self.levels[rows]
-        if levels.any():
-            words = words + np.repeat(levels * self.counts.shape[1], np.diff(offsets))
-        bags = Bags.of(offsets - offsets[0], words, self.counts.data[entries], device)
-        return bags, torch.from_numpy(self.design[rows]).to(device)
-
-    def blocks(self, width: int, device: torch.device) -> Iterator[tuple[slice, Bags, Tensor]]:
-        """Runs of documents whose temporaries, of `width` numbers each, stay small.
-
-        On a CPU they should fit the cache, yet outweigh the pass over the topics that each costs.
-        """
-        docs = max(CPU_CELLS // width, 2048, self.counts.shape[1] // 2)
-        cells = self.counts.indptr // 16 + width * np.arange(len(self) + 1)
-        for rows in runs(cells, min(docs * width, 2**22) if device.type == "cpu" else 2**26):
-            yield rows, *self.on(device, rows)

@@ -101,6 +101,14 @@ class Design:
     def whitening(self) -> np.ndarray:
         return self._whitening.copy()
 
+    @property
+    def in_units(self) -> np.ndarray:
+        """The matrix (1 + P, 1 + P) that turns coefficients on `standard` into the user's units."""
+        matrix = np.eye(1 + len(self._names))
+        matrix[1:, 1:] = self._whitening
+        matrix[0, 1:] = -self._centre @ self._whitening
+        return matrix
+
     def columns(self, source: Any, used: Any = None) -> np.ndarray:
         """A table, or a matrix if it was learned from one -> float64 (D, P) in the user's units."""
         if self._terms is None:

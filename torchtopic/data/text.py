@@ -108,6 +108,9 @@ class TextSettings:
     def from_json(cls, saved: dict[str, Any], tokenizer: Tokenizer | None) -> "TextSettings":
         return cls(**{**saved, "stopwords": tuple(saved["stopwords"])}, tokenizer=tokenizer)
 
+    def normalised(self, word: str) -> str:
+        return _lower(_nfc(word)) if self.lowercase else _nfc(word)
+
     def tokenize(self, texts: list[str]) -> tuple[Tokens, list[Removal]]:
         """Split, lower the case, drop stop words and short words, stem, and add n-grams."""
         tokens = self._split([_nfc(text) for text in texts])

@@ -254,3 +254,21 @@ def refuse_doubtful(about: str, column: str, values: "Series", used: np.ndarray)
 
 def _written(column: str) -> str:
     return column if column.replace(".", "_").isidentifier() else f"`{column}`"
+
+
+def column_of(name: str, given: Any, table: Any, num_docs: int) -> Any:
+    """A Series, from a column's name or from one value for each document."""
+    import pandas as pd
+
+    if not isinstance(given, str):
+        checks.same_rows(name, len(values := values_of(name, given)), num_docs)
+        return given.reset_index(drop=True) if isinstance(given, pd.Series) else pd.Series(values)
+    if table is None:
+        raise ValueError(f"{name}={given!r} names a column, but there is no table. Pass data=.")
+    return table[find_column(name, given, table.columns.tolist())]
+
+
+def values_of(name: str, given: Any) -> list[Any]:
+    """A sequence's items; NumPy's dates stay dates."""
+    dates = isinstance(given, np.ndarray) and given.dtype.kind == "M"
+    return checks.sequence(name, given.astype("datetime64[us]") if dates else given, "values")

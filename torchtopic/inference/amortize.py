@@ -3,7 +3,7 @@
 import torch
 from torch.nn.functional import pad
 
-from ..data.covariates import Described
+from ..data.described import Described
 from ..nn.encoder import Encoder, votes
 from ..nn.laplace import Laplace
 from ..nn.logistic_normal import LogisticNormal

@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchtopic_kernels.block import Block, padded
 from torchtopic_kernels.sweep import sweep
@@ -28,7 +30,8 @@ class Chain:
     num_topics : sequence of S ints
         The seeds may differ in K; tensors are padded to the widest.
     weights : int32 (V,), optional
-        Token weights in fixed point. The priors are then in the same unit.
+        Token weights in fixed point. The document prior sees unweighted counts, and its alpha is
+        scaled by the tokens' mean weight.
     multiplicity : int32 (S, D), optional
         How often each seed counts each document, as in a bootstrap resample.
 
@@ -50,7 +53,11 @@ class Chain:
         multiplicity: Tensor | None = None,
     ) -> None:
         heaviest = 1 if weights is None else int(weights.max())
-        short_enough(tokens.lengths * heaviest)
+        lengths = (
+            tokens.lengths if weights is None else tokens.counts @ weights.cpu().long().numpy()
+        )
+        short_enough(lengths)
+        self.mean_weight = max(1.0, lengths.sum() / max(1, len(tokens.words)))
         times = np.ones((1, len(tokens))) if multiplicity is None else multiplicity.cpu().numpy()
         self.num_tokens = times @ tokens.lengths * np.ones(len(seeds))
         self.most_count = int(self.num_tokens.max()) * heaviest
@@ -102,6 +109,22 @@ class Chain:
             )  # fmt: skip
         self.recount()
 
+    def start_from(self, topics: Tensor, shares: Tensor) -> Tensor:
+        """Fix `topics` (S, K, V) as the table, draw each token under `shares` (S, D, K), and return
+        the table's totals. From an even start, a small alpha can hold a document in a wrong topic.
+        """
+        self.table[..., : topics.shape[1]] = topics.mT.clamp(min=1e-20)
+        totals = torch.ones_like(self.table[:, 0]).contiguous()
+        real = torch.arange(self.width, device=self.device) < self.num_topics[:, None, None]
+        for block, own in zip(self.blocks, self.topics, strict=True):
+            mass = pad(shares[:, block.rows].float(), (0, self.width - shares.shape[2]))
+            alpha = (mass + 1e-6) * real * 2.0**30
+            sweep(
+                block, own, self.table, totals, alpha, self._none_held, self.num_topics, self.seeds,
+                Stream.START.at(1),
+            )  # fmt: skip
+        return totals
+
     def burn_in(self, prior: WordPrior, step: int, heat: float, active: Tensor) -> None:
         """Sweep the `active` seeds on frozen counts less the token's own: quick, but not exact."""
         totals = prior.frozen(self.counts, self.table, heat)
@@ -127,7 +150,8 @@ class Chain:
 
     def document_statistics(self) -> Tensor:
         """What the document prior learns from, summed over the blocks."""
-        parts = map(self.document_prior.statistics, self.blocks, self.topics)
+        plain = (replace(block, weights=None) for block in self.blocks)
+        parts = map(self.document_prior.statistics, plain, self.topics)
         statistics = next(parts)
         for part in parts:
             statistics += part
@@ -136,6 +160,7 @@ class Chain:
     def _sweep(self, totals: Tensor, held: list[Tensor], num_topics: Tensor, stream: int) -> None:
         for block, topics, own in zip(self.blocks, self.topics, held, strict=True):
             alpha = self.document_prior.alpha(block)
+            alpha = alpha if block.weights is None else alpha * self.mean_weight
             sweep(block, topics, self.table, totals, alpha, own, num_topics, self.seeds, stream)
 
     def recount(self) -> None:

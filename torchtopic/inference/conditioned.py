@@ -10,16 +10,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from torchtopic_kernels.block import Block
 from torchtopic_kernels.doc_counts import add_doc_counts
-from torchtopic_kernels.sweep import sweep
 
 from ..data import checks
 from ..data.tokens import Tokens
 from ..nn.regression_prior import RegressionAlpha
-from ..nn.streams import Stream
 from .chain import Chain
 from .draws import dirichlet_shares
 
@@ -70,14 +67,7 @@ class Conditioned:
         self.chain = chain = Chain(
             tokens, sizes, seeds, self.prior, device, multiplicity=multiplicity
         )
-        chain.table[..., :size] = topics.mT.flatten(1, 2).clamp(min=1e-20)
-        self.totals = torch.ones_like(chain.table[:, 0]).contiguous()
-        for block, own in zip(chain.blocks, chain.topics, strict=True):
-            alpha = pad(shares[:, block.rows] + 1e-6, (0, chain.width - size)) * 2.0**30
-            sweep(
-                block, own, chain.table, self.totals, alpha, 0 * self.totals[:, :1],
-                chain.num_topics, chain.seeds, Stream.START.at(1),
-            )  # fmt: skip
+        self.totals = chain.start_from(topics.transpose(1, 2).flatten(2), shares)
 
     def draws(self, count: int) -> Iterator[Tensor]:
         """Shares (S, D, K) from the posterior."""

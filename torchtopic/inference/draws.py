@@ -14,7 +14,8 @@ from torchtopic_kernels.sums import ordered_sum
 from torchtopic_kernels.table import fill_table
 
 from ..data import checks
-from ..data.tokens import offsets_of, runs
+from ..data.tokens import Tokens, offsets_of, runs
+from ..nn.fold_in import shares_of_tokens
 from ..nn.streams import Stream
 from .chain import Chain
 
@@ -47,7 +48,7 @@ def keep(chain: Chain, kept: Tensor, draw: int) -> None:
 
 
 def shares_from_kept(kept: Tensor, lengths: np.ndarray, alpha: Tensor, seeds: Tensor) -> Tensor:
-    """Kept topics (S, draws, N) and alpha (S, K) -> shares (S, draws, D, K)."""
+    """Kept topics (S, draws, N) and alpha (S, 1 or D, K) -> shares (S, draws, D, K)."""
     sampler = _Shares(lengths, alpha, seeds, kept.shape[1])
     for draw in range(kept.shape[1]):
         sampler.add(draw, kept[:, draw])
@@ -55,12 +56,11 @@ def shares_from_kept(kept: Tensor, lengths: np.ndarray, alpha: Tensor, seeds: Te
 
 
 def shares_given_topics(
-    chain: Chain, topic_word: Tensor, lengths: np.ndarray, alpha: Tensor, draws: int
+    chain: Chain, topic_word: Tensor, tokens: Tokens, alpha: Tensor, draws: int
 ) -> Tensor:
     """Sample with `topic_word` (S, K, V) held fixed -> shares (S, draws, D, K)."""
-    sampler = _Shares(lengths, alpha, chain.seeds, draws)
-    chain.table[..., : alpha.shape[1]] = topic_word.mT
-    totals = torch.ones_like(chain.table[:, 0]).contiguous()
+    sampler = _Shares(tokens.lengths, alpha, chain.seeds, draws)
+    totals = chain.start_from(topic_word, shares_of_tokens(tokens, topic_word, alpha))
     for step in range(REDRAW_BURN_IN + REDRAW_EVERY * draws):
         chain.given_table(totals, step)
         draw, since = divmod(step - REDRAW_BURN_IN, REDRAW_EVERY)
@@ -84,23 +84,26 @@ class _Shares:
     """theta_d ~ Dirichlet(n_d + alpha), a block of documents at a time."""
 
     def __init__(self, lengths: np.ndarray, alpha: Tensor, seeds: Tensor, draws: int) -> None:
-        shape = len(alpha), draws, len(lengths), alpha.shape[1]
+        shape = len(alpha), draws, len(lengths), alpha.shape[2]
         remedy = "Draw for some documents at a time: model.draw_theta(corpus[rows])."
         checks.memory("Holding the draws", 4 * int(np.prod(shape)), remedy, alpha.device)
-        self.shares, self.alpha, self.seeds = alpha.new_empty(shape), alpha[:, None], seeds
+        self.shares, self.alpha, self.seeds = alpha.new_empty(shape), alpha, seeds
         offsets = offsets_of(lengths)
         unused = np.zeros(offsets[-1], np.int32)  # the words play no part, and a model has none
         self.blocks = [
             Block.of(
                 unused, offsets[rows.start : rows.stop + 1], alpha.device, first_doc=rows.start
             )
-            for rows in runs(offsets_of(lengths + padded(alpha.shape[1])), BLOCK_CELLS)
+            for rows in runs(offsets_of(lengths + padded(alpha.shape[2])), BLOCK_CELLS)
         ]
 
     def add(self, draw: int, topics: Tensor) -> None:
         for block in self.blocks:
             mine = topics[:, block.first_token : block.first_token + len(block.words)]
-            found = dirichlet_shares(block, mine.short().contiguous(), self.alpha, self.seeds, draw)
+            alpha = self.alpha if self.alpha.shape[1] == 1 else self.alpha[:, block.rows]
+            found = dirichlet_shares(
+                block, mine.short().contiguous(), alpha.contiguous(), self.seeds, draw
+            )
             self.shares[:, draw, block.rows] = found
 
 

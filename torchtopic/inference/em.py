@@ -15,7 +15,7 @@ from torchtopic_kernels.newton import newton
 from torchtopic_kernels.newton.reference import shares
 
 from ..data import checks
-from ..data.covariates import Described
+from ..data.described import Described
 from ..data.whitening import one_of_each
 from ..nn.logistic_normal import LogisticNormal
 from .history import History

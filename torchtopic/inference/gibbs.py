@@ -106,7 +106,12 @@ class Gibbs:
             if schedule.tests(self.burned):
                 self._test()
             return
-        chain.exact(self.prior, self.sampled)
+        if not self.sampled:
+            chain.document_prior.begin_sampling()
+        if schedule.frozen:
+            chain.burn_in(self.prior, schedule.burn_in + self.sampled, 0.0, self.active)
+        else:
+            chain.exact(self.prior, self.sampled)
         self.sampled += 1
         if self.sampled % schedule.every == 0 or self.sampled == schedule.exact:
             self._learn()
@@ -116,6 +121,9 @@ class Gibbs:
                 add_doc_counts(block, topics, sums)
             keep(chain, self.kept, self.draws)
             self.draws += 1
+            chain.document_prior.record()
+        if self.sampled == schedule.exact:
+            chain.document_prior.conclude()
 
     def _learn(self) -> None:
         self._unread.append(self.chain.learn(self.prior, self.active))

@@ -8,7 +8,7 @@ from torchtopic_kernels.newton import least_pivots
 from torchtopic_kernels.newton.reference import CELLS, shares
 
 from ..data import checks
-from ..data.covariates import Described
+from ..data.described import Described
 from ..nn.laplace import Laplace
 from ..nn.logistic_normal import LogisticNormal, even_covariance
 from .starts import start

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.term_weights import TermWeights
 from ..nn.document_priors import SharedAlpha, even_alpha
 from ..nn.word_priors import START_BETA, FlatBeta
 from .chain import Chain
@@ -30,7 +31,9 @@ class Pilot:
         alpha = SharedAlpha(even_alpha(sizes), np.zeros(0, np.int64), learn=False)
         mean_count = torch.tensor(chain.num_tokens / sizes / chain.num_words)
         beta = torch.full((len(sizes), 1), START_BETA, dtype=torch.float64)
-        self.prior = FlatBeta(beta, mean_count, learn=False).to(chain.device)
+        whole = chain.blocks[0].weights
+        weights = None if whole is None else TermWeights(whole, chain.mean_weight)
+        self.prior = FlatBeta(beta, mean_count, learn=False, weights=weights).to(chain.device)
         self.chain = chain.restarted(sizes, alpha)
 
     def step(self, step: int, active: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -22,7 +23,7 @@ class Regression:
     weights : float64 (D,)
     clusters : int64 (D,), numbered from 0 to `groups` - 1, or None
     robust : bool
-        Whether, without clusters, the errors also allow for unequal variances.
+        Whether an error is the larger of a sandwich and a model's, in place of the textbook's.
     """
 
     design: Tensor
@@ -31,31 +32,37 @@ class Regression:
     groups: int = 0
     link: str = "identity"
     robust: bool = False
+    weighted: bool = False  # sampling weights need a sandwich
 
     @property
     def degrees_of_freedom(self) -> int:
-        return len(self.design) - self.design.shape[1] if self.clusters is None else self.groups - 1
+        if self.clusters is None:
+            return len(self.design) - self.design.shape[1]
+        return max(
+            1, self.groups - (round(float(self._cluster_leverage[1].sum())) if self.robust else 1)
+        )
 
-    def determined(self) -> bool:
-        """Whether the rows of positive weight fix every coefficient of a whitened design."""
-        values = torch.linalg.eigvalsh(self._grams(self.weights[:, None])[0])
-        return bool(values[0] > 1e-9 * values[-1])
+    def determines(self, rows: np.ndarray) -> np.ndarray:
+        """Which of the contrasts (Q, P) the documents of positive weight fix: bool (Q,)."""
+        values, vectors = np.linalg.eigh(self._grams(self.weights[:, None])[0].cpu().numpy())
+        free = rows @ vectors[:, values < 1e-9 * values[-1]]
+        return np.linalg.norm(free, axis=1) < 1e-6 * np.linalg.norm(rows, axis=1)
 
     def coefficients(self, outcomes: Tensor) -> Tensor:
         """Float64 (D, R) -> (R, P)."""
         x, weights = self.design, self.weights[:, None]
         if self.link == "identity":
-            return torch.linalg.solve(self._grams(weights)[0], (weights * x).T @ outcomes).T
+            return self._solve(weights, ((weights * x).T @ outcomes).T)
         # From the mean, since Newton's steps from 0 are slow to reach a rare topic.
         found = outcomes.new_zeros(outcomes.shape[1], x.shape[1])
         found[:, 0] = ((weights * outcomes).sum(0) / weights.sum()).logit(LEAST)
         for _ in range(MOST_STEPS):
             mean = self._mean(found)
             scores = (weights * (outcomes - mean)).T @ x
-            step = torch.linalg.solve(self._grams(weights * mean * (1 - mean)), scores)
+            step = self._solve(weights * mean * (1 - mean), scores)
             step *= 2 / (x @ step.T).abs().amax(0).clamp(min=2)[:, None]
             found += step
-            if step.abs().max() < TOLERANCE:
+            if (x @ step.T)[self.weights > 0].abs().max() < TOLERANCE:
                 break
         return found
 
@@ -67,15 +74,58 @@ class Regression:
         scores = weights * (residuals := outcomes - mean)
         if self.clusters is not None:
             factor = self.groups / (self.groups - 1) * (docs - 1) / (docs - columns)
-            sums = torch.stack([self._by_cluster(scores * x[:, None]) for x in self.design.T], 2)
-            return (factor * bread @ torch.einsum("gri,grj->rij", sums, sums) @ bread)[None]
-        found = []
-        if linear:
-            found.append(bread * (scores * residuals).sum(0)[:, None, None] / (docs - columns))
-        if self.robust or not linear:
+            found = [factor * bread @ self._cluster_grams(scores) @ bread]
+        elif linear and not self.robust and not self.weighted:
+            found = [bread * (scores * residuals).sum(0)[:, None, None] / (docs - columns)]
+        else:
             factor = docs / (docs - columns) if linear else 1
-            found.append(factor * bread @ self._grams(scores.square_()) @ bread)
+            found = [factor * bread @ self._grams(scores.square_()) @ bread]
+        if self.robust:
+            scale = torch.ones_like(weights) if linear else (mean * (1 - mean)).sqrt()
+            found.append(bread @ self._working_meat(residuals / scale, weights * scale) @ bread)
         return torch.stack(found)
+
+    def _working_meat(self, residuals: Tensor, scale: Tensor) -> Tensor:
+        """The scores' covariance if residuals (D, R) are noise of one size plus a cluster's own.
+
+        A sandwich sees no error in a level that few documents or clusters hold; this does.
+        """
+        (docs, columns), squares = self.design.shape, residuals.square().sum(0)
+        noise, own = squares / (docs - columns), self._grams(scale.square())
+        if self.clusters is None:
+            return noise[:, None, None] * own
+        sizes, leverage = self._cluster_leverage
+        between, spent = (
+            (self._by_cluster(residuals).square() / sizes[:, None]).sum(0),
+            leverage.sum(),
+        )
+        inside = docs - self.groups - (columns - spent)
+        noise = torch.where(inside > 1, (squares - between) / inside.clamp(min=1), noise)
+        shared = (between - (self.groups - spent) * noise) / (docs - sizes @ leverage).clamp(min=1)
+        return noise[:, None, None] * own + shared.clamp(min=0)[
+            :, None, None
+        ] * self._cluster_grams(scale)
+
+    @cached_property
+    def _cluster_leverage(self) -> tuple[Tensor, Tensor]:
+        """Each cluster's size, and how much of its mean the design fits, from 0 to 1: (G,)."""
+        sums = self._by_cluster(self.design)
+        return sums[:, 0], (sums * torch.linalg.solve(self.design.T @ self.design, sums.T).T).sum(
+            1
+        ) / sums[:, 0]
+
+    def _cluster_grams(self, factors: Tensor) -> Tensor:
+        """The sum over clusters of s s', where s sums x times a column of `factors` (D, R)."""
+        sums = torch.stack([self._by_cluster(factors * x[:, None]) for x in self.design.T], 2)
+        return torch.einsum("gri,grj->rij", sums, sums)
+
+    def _solve(self, weights: Tensor, right: Tensor) -> Tensor:
+        """A resample may leave a coefficient free; the ridge sets it to 0, and moves no other."""
+        grams = self._grams(weights)
+        grams.diagonal(0, 1, 2).add_(1e-13 * grams[:, :1, 0])
+        if len(grams) == 1:
+            return torch.linalg.solve(grams[0], right.T).T
+        return torch.linalg.solve(grams, right[..., None])[..., 0]
 
     def _mean(self, coefficients: Tensor) -> Tensor:
         linear = self.design @ coefficients.T
@@ -135,4 +185,4 @@ class Pooled:
         missing = between / (within + between + 1e-300)
         observed = (whole + 1) / (whole + 3) * whole * (1 - missing).clip(1e-9)
         freedom = 1 / (missing**2 / (count - 1) + 1 / observed)
-        return values.mean(0), np.sqrt(within + between), freedom
+        return values.mean(0), np.sqrt(within + between), freedom.clip(min(1, whole))

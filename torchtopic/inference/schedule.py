@@ -26,6 +26,7 @@ class Schedule:
     exact: int
     every: int
     stops_early: bool
+    frozen: bool = False  # whether the last phase, too, runs on frozen counts
 
     @classmethod
     def of(cls, iters: int | None) -> "Schedule":

@@ -8,14 +8,22 @@ from ..data import folders
 from ..data.text import Tokenizer
 from . import folder
 from .base import TopicModel
+from .dmr import DMR
+from .embedding_lda import EmbeddingLDA
+from .hdp import HDP
+from .keyatm import KeyATM
 from .lca import LCA
 from .lda import LDA
 from .lsa import LSA
 from .nmf import NMF
+from .seeded_lda import SeededLDA
 from .stm import CTM, STM
 
 # By the name in a saved model and in --model.
-MODELS: dict[str, type[TopicModel]] = {kind.NAME: kind for kind in (LDA, STM, CTM, NMF, LSA, LCA)}
+MODELS: dict[str, type[TopicModel]] = {
+    kind.NAME: kind
+    for kind in (LDA, KeyATM, SeededLDA, EmbeddingLDA, DMR, HDP, STM, CTM, NMF, LSA, LCA)
+}
 
 
 def load(

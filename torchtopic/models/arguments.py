@@ -1,4 +1,4 @@
-"""The arguments that all models take: seeds, a device and a batch."""
+"""Arguments that models share: seeds, priors, a device and a batch."""
 
 from typing import Any
 
@@ -7,8 +7,11 @@ from torch import Tensor
 
 from ..data import checks
 from ..data.batches import Batch
+from ..data.term_weights import WEIGHTINGS
 from ..data.text import TextSettings
 from ..data.tokens import match
+from ..nn.document_priors import SharedAlpha
+from ..nn.word_priors import FlatBeta
 
 
 def seeds_of(seed: Any) -> int | list[int]:
@@ -18,6 +21,22 @@ def seeds_of(seed: Any) -> int | list[int]:
     if not seeds:
         raise ValueError("seed must be a whole number or a list of at least one; got none.")
     return seeds
+
+
+def alpha_of(alpha: Any) -> float | None:
+    if alpha is None:
+        return None
+    return checks.real_number("alpha", alpha, SharedAlpha.LEAST, SharedAlpha.MOST)
+
+
+def beta_of(name: str, beta: Any) -> float:
+    return checks.real_number(name, beta, FlatBeta.LEAST, FlatBeta.MOST)
+
+
+def weights_of(weights: Any) -> str | None:
+    if weights is None or (isinstance(weights, str) and weights == "none"):
+        return None
+    return checks.one_of("weights, if not None,", weights, WEIGHTINGS)
 
 
 def device_of(device: Any) -> torch.device:

@@ -55,6 +55,7 @@ class TopicModel(nn.Module, ABC):
 
     NAME: ClassVar[str]
     GENERATIVE: ClassVar[bool] = True  # whether shares times topics predict a document's tokens
+    FINDS_K: ClassVar[bool] = False  # whether a fit may end with fewer topics than were asked for
     SHARED: ClassVar[frozenset[str]] = frozenset({"word_frequencies", "lengths"})
 
     word_frequencies: Tensor
@@ -69,6 +70,7 @@ class TopicModel(nn.Module, ABC):
         self.seed = seeds_of(seed)
         self.text_settings: TextSettings | None = None
         self.covariates = Covariates()
+        self.learned: dict[str, Any] = {}  # what a fit found besides tensors, as JSON
         self.sizes: dict[str, int] = {}
         self.histories: list[History] = []
         self._vocabulary: list[str] = []
@@ -119,6 +121,11 @@ class TopicModel(nn.Module, ABC):
     def vocabulary(self) -> list[str]:
         self._require_built()
         return list(self._vocabulary)
+
+    @property
+    def topic_names(self) -> list[str] | None:
+        """A name for each topic, if the model has keywords."""
+        return None
 
     @property
     def topic_word(self) -> Tensor:
@@ -179,12 +186,13 @@ class TopicModel(nn.Module, ABC):
         """The i-th seed's fit as a plain model."""
         self._require_built()
         i = checks.whole_number("i", i, 0, len(self.seeds) - 1)
-        one = type(self)(**{**self.settings, "seed": self.seeds[i]}, device=self.device)
+        settings = {**self.settings, **self._unsaved_settings, "seed": self.seeds[i]}
+        one = type(self)(**settings, device=self.device)
         state = {
             name: (tensor if name in self.SHARED else tensor[i : i + 1]).clone()
             for name, tensor in self._state().items()
         }
-        one.covariates = self.covariates
+        one.covariates, one.learned = self.covariates, self.learned
         one._restore(self._vocabulary, self.text_settings, self.sizes, state)
         one.histories, one._remembered = self.histories[i : i + 1], self._remembered
         return one
@@ -214,7 +222,17 @@ class TopicModel(nn.Module, ABC):
 
     def _fit_arguments(self) -> dict[str, Any]:
         """What `fit` needs, besides the corpus, to fit this model again."""
-        return self._remembered.arguments
+        return self._remembered.arguments or self.covariates.arguments()
+
+    def _take_covariates(self, state: Tensor) -> None:
+        """From a `state_dict`. Another encoding is not that of the remembered documents."""
+        if (stored := self.covariates.replaced_by(state)) != self.covariates:
+            self.covariates, self._remembered = stored, _Remembered()
+
+    @property
+    def _unsaved_settings(self) -> dict[str, Any]:
+        """The constructor's arguments that are too large for `settings`."""
+        return {}
 
     def _level_topics(self) -> Tensor:
         """The topics at each level of the content covariate, (S, A, K, V); A is 1 without one."""
@@ -304,6 +322,7 @@ class TopicModel(nn.Module, ABC):
         return values if isinstance(self.seed, list) else values[0]
 
     def _stacked(self, frames: list["DataFrame"]) -> "DataFrame":
+        frames = [tables.with_names(frame, self.topic_names) for frame in frames]
         return tables.with_seeds(frames, self.seed) if isinstance(self.seed, list) else frames[0]
 
     def _require_built(self) -> None:

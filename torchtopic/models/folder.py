@@ -32,6 +32,7 @@ def save(model: "TopicModel", folder: Path) -> None:
             "text_settings": model.text_settings and model.text_settings.to_json(),
             "vocabulary": model.vocabulary,
             "covariates": model.covariates.to_json(),
+            "learned": model.learned,
         }
         folders.write_manifest(scratch, MANIFEST, content)
         shutil.copymode(scratch / MANIFEST, scratch / TENSORS)  # safetensors ignores the umask
@@ -49,6 +50,7 @@ def load(
         if saved["sizes"]["documents"] != len(state["lengths"]):
             raise ValueError("its number of documents does not fit its tensors.")
         model.covariates = Covariates.from_json(saved.get("covariates", {}))
+        model.learned = dict(saved.get("learned", {}))
         model._restore(
             checks.word_list("vocabulary", saved["vocabulary"]),
             settings and TextSettings.from_json(settings, tokenizer),

@@ -1,7 +1,6 @@
 """What STM and CTM share: fitting, inference for new documents, and use as a layer."""
 
 import copy
-import json
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -14,7 +13,8 @@ from torchtopic_kernels.newton.reference import shares
 from ..data import checks
 from ..data.batches import Batch
 from ..data.corpus import Corpus
-from ..data.covariates import Covariates, Described, table_for
+from ..data.covariates import Covariates
+from ..data.described import Described
 from ..inference.amortize import train_encoder
 from ..inference.em import EM, MinibatchEM
 from ..inference.logistic_fit import draws_of, shares_of, started
@@ -192,30 +192,18 @@ class Logistic(TopicModel):
         return -(evidence * used).sum() / (used.sum().clamp(min=1) * len(evidence))
 
     def get_extra_state(self) -> Tensor:
-        """The coefficients mean nothing without their encoding, so `state_dict` holds it too."""
-        return torch.tensor(list(json.dumps(self.covariates.to_json()).encode()), dtype=torch.uint8)
+        return self.covariates.to_tensor()
 
     def set_extra_state(self, state: Tensor) -> None:
-        stored = Covariates.from_json(json.loads(bytes(state.tolist())))
-        if stored == self.covariates:
-            return
-        shapes = [(own.num_columns, own.num_levels) for own in (stored, self.covariates)]
-        if shapes[0] != shapes[1]:
-            raise ValueError(
-                "The state has other covariates than this model. Build it with the same "
-                "prevalence and content, on documents that hold all their levels."
-            )
-        self.covariates, self._remembered = stored, type(self._remembered)()
+        self._take_covariates(state)
 
     def _training_set(
         self, corpus: Any, prevalence: Any, content: Any, data: Any
     ) -> tuple[Corpus, Covariates, Described]:
         corpus = self._training_corpus(corpus)
-        if data is not None and not (isinstance(prevalence, str) or isinstance(content, str)):
-            raise ValueError("data is given but nothing reads it. Add a formula, as prevalence=.")
-        given = ~corpus.empty, table_for(len(corpus), corpus.metadata, data), prevalence, content
-        covariates = Covariates.learn(*given).beside(given[1], corpus.metadata)
-        return corpus, covariates, Described(corpus.tokens.counts, *covariates.encode(*given))
+        covariates, table = Covariates.learn(corpus, data, prevalence, content)
+        rows = covariates.encode(~corpus.empty, table, prevalence, content)
+        return corpus, covariates, Described(corpus.tokens.counts, *rows)
 
     def _install(
         self, corpus: Corpus, covariates: Covariates, documents: Described, network: LogisticNormal
@@ -265,22 +253,9 @@ class Logistic(TopicModel):
 
     def _training_described(self, corpus: Any) -> Described:
         """The training documents, from memory or else from the corpus's own metadata."""
-        return self._remembered.documents or self._described(corpus, None, None, None)
-
-    def _fit_arguments(self) -> dict[str, Any]:
-        design, levels = self.covariates.design, self.covariates.levels
-        stored = {"prevalence": design and design.formula, "content": levels and levels.column}
-        lost = (
-            self.covariates.shadowed
-            or (design and not design.formula)
-            or (levels and not levels.column)
+        return self._remembered.documents or self._described(
+            corpus, *map(self._fit_arguments().get, ("prevalence", "content", "data"))
         )
-        if lost and not self._remembered.arguments:
-            raise ValueError(
-                "The model was fitted on covariates from outside its corpus, and a saved model "
-                "does not hold them. Fit it again in this program."
-            )
-        return self._remembered.arguments or stored
 
     def _new_encoder(self, device: torch.device) -> Encoder | None:
         return None if self.refine_steps is None else Encoder(self.seeds, self.num_topics, device)

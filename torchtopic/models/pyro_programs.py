@@ -9,6 +9,7 @@ from torch import Tensor
 from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.newton.reference import shares
 
+from ..nn.fold_in import shares_of_counts
 from ..nn.laplace import read_normal
 
 if TYPE_CHECKING:
@@ -57,17 +58,18 @@ def dirichlet(owner: "Sampler") -> Programs:
     import pyro
     from pyro.distributions import Dirichlet
 
-    def model(batch: Any) -> Tensor:
-        counts = owner._counts(batch)
+    def model(batch: Any, **covariates: Any) -> Tensor:
+        counts, alpha = owner._layer_inputs(batch, **covariates)
         with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
-            theta = pyro.sample("theta", Dirichlet(owner.concentration[0]))
+            theta = pyro.sample("theta", Dirichlet(alpha[0]))
             pyro.factor("words", (counts * (theta @ owner.topics[0]).log()).sum(-1))
         return theta
 
-    def guide(batch: Any) -> Tensor:
-        counts = owner._counts(batch)
-        total = counts.sum(1, keepdim=True) + owner.concentration.sum()
+    def guide(batch: Any, **covariates: Any) -> Tensor:
+        counts, alpha = owner._layer_inputs(batch, **covariates)
+        total = counts.sum(1, keepdim=True) + alpha[0].sum(1, keepdim=True)
+        mean = shares_of_counts(counts, owner.topics, alpha)[0]
         with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
-            return pyro.sample("theta", Dirichlet(total * owner._forward(counts)[0]))
+            return pyro.sample("theta", Dirichlet(total * mean))
 
     return Programs(model, guide)

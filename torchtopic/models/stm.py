@@ -59,17 +59,13 @@ class STM(Logistic):
     def prevalence_terms(self) -> list[str]:
         """The rows of `coefficients`."""
         self._require_built()
-        return ["intercept", *(self.covariates.design.names if self.covariates.design else [])]
+        return self.covariates.terms
 
     @property
     def coefficients(self) -> Tensor:
         """Gamma in the covariates' own units, float64 (1 + P, K - 1), on the CPU."""
         self._require_built()
-        found = self.network.coefficients.detach().cpu().to(torch.float64, copy=True)
-        if (design := self.covariates.design) is not None:
-            found[:, 1:] = torch.from_numpy(design.whitening) @ found[:, 1:]
-            found[:, 0] -= torch.from_numpy(design.centre) @ found[:, 1:]
-        return self._by_seed(found)
+        return self._by_seed(self.covariates.in_units(self.network.coefficients))
 
     @property
     def covariance(self) -> Tensor:

@@ -66,6 +66,36 @@ def content_tables(
     ]
 
 
+def state_tables(
+    times: np.ndarray, occupancy: Tensor, alpha: Tensor, names: list[str]
+) -> list["DataFrame"]:
+    """From each period's time (T,), its states' probabilities (S, T, R) and its alpha (S, T, K)."""
+    import pandas as pd
+
+    frames = []
+    for chances, own in zip(
+        occupancy.cpu().float().numpy(), alpha.cpu().float().numpy(), strict=True
+    ):
+        states = pd.DataFrame(
+            {"time": times, "state": chances.argmax(1), "probability": chances.max(1)}
+        )
+        frames.append(
+            pd.concat(
+                [states, pd.DataFrame(own / own.sum(1, keepdims=True), columns=names)], axis=1
+            )
+        )
+    return frames
+
+
+def with_names(table: "DataFrame", names: list[str] | None) -> "DataFrame":
+    """With a column `name` after `topic`, if there are names. A sum such as "0+2" joins them."""
+    if names is not None:
+        parts = (str(topic).split("+") for topic in table["topic"])
+        column = [" + ".join(names[int(topic)] for topic in own) for own in parts]
+        table.insert(list(table).index("topic") + 1, "name", column)
+    return table
+
+
 def with_seeds(frames: list["DataFrame"], seeds: list[int]) -> "DataFrame":
     """One table, whose first column is the seed."""
     import pandas as pd

@@ -25,6 +25,8 @@ def even_alpha(num_topics: Sequence[int], each: float | None = None) -> Tensor:
 class DocumentPrior(nn.Module, ABC):
     """Gives the sweep its alpha, and learns from exact statistics that add up over blocks."""
 
+    sampling = False  # whether the burn-in is over
+
     @abstractmethod
     def alpha(self, block: Block) -> Tensor:
         """float32 (S, 1 or D, W), zero in the padding."""
@@ -36,6 +38,16 @@ class DocumentPrior(nn.Module, ABC):
     @abstractmethod
     def update(self, statistics: Tensor, active: Tensor) -> Tensor:
         """Learn, for the seeds that are `active` (S,). Returns its objective, float64 (S,)."""
+
+    def begin_sampling(self) -> None:
+        """Whatever depends on the number of updates starts afresh, alike for every seed."""
+        self.sampling = True
+
+    def record(self) -> None:
+        """Note the state of a kept draw."""
+
+    def conclude(self) -> None:
+        """Take the mean of the states that were noted."""
 
 
 class SharedAlpha(DocumentPrior):

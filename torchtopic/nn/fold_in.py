@@ -14,14 +14,16 @@ BLOCK_CELLS = 2**26  # words of documents, times topics, between two chances for
 
 
 def shares_of_tokens(tokens: Tokens, topic_word: Tensor, alpha: Tensor) -> Tensor:
-    """Topics (S, K, V) and alpha (S, K) -> shares (S, D, K)."""
+    """Topics (S, K, V) and alpha (S, 1 or D, K) -> shares (S, D, K)."""
     table, prior = _padded(topic_word.float(), alpha.float())
-    counts, shares = tokens.counts, alpha.new_empty(len(alpha), len(tokens), alpha.shape[1])
-    for rows in runs(counts.indptr, max(1, BLOCK_CELLS // prior.numel())):
+    counts, shares = tokens.counts, alpha.new_empty(len(alpha), len(tokens), alpha.shape[2])
+    for rows in runs(counts.indptr, max(1, BLOCK_CELLS // table[:, 0].numel())):
         part = counts[rows]
         arrays = part.indptr.astype(np.int64), part.indices.astype(np.int32), part.data.astype("f4")
         offsets, words, amounts = (torch.from_numpy(array).to(table.device) for array in arrays)
-        shares[:, rows] = _shares(fold_in(offsets, words, amounts, table, prior), alpha)
+        own = prior if prior.shape[1] == 1 else prior[:, rows].contiguous()
+        found = fold_in(offsets, words, amounts, table, own)
+        shares[:, rows] = _shares(found, own[..., : alpha.shape[2]])
     return shares
 
 
@@ -42,10 +44,10 @@ def shares_of_counts(counts: Tensor, topic_word: Tensor, alpha: Tensor) -> Tenso
 
 
 def _padded(topic_word: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
-    spare = 0, padded(alpha.shape[1]) - alpha.shape[1]
+    spare = 0, padded(alpha.shape[2]) - alpha.shape[2]
     return pad(topic_word.mT, spare).contiguous(), pad(alpha, spare).contiguous()
 
 
 def _shares(counts: Tensor, alpha: Tensor) -> Tensor:
-    mass = counts[..., : alpha.shape[1]] + alpha[:, None]
+    mass = counts[..., : alpha.shape[2]] + alpha
     return mass / mass.sum(-1, keepdim=True)

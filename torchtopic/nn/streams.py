@@ -14,6 +14,9 @@ class Stream(IntEnum):
     SEATS = 5
     EXPOSURE = 6
     PRIOR = 7
+    KEYWORDS = 8
+    SWITCHES = 9
+    RATES = 10
 
     def at(self, step: int) -> int:
         return 16 * step + self

@@ -60,7 +60,7 @@ def plot_sensitivity(result: Sensitivity, axes: Any, terms: Sequence[str] | None
 
 def plot_predicted(result: Predicted, axes: Any) -> np.ndarray:
     table = result.table
-    columns = [name for name in table.columns[1:] if name not in NUMBERS]
+    columns = [name for name in table.columns[1:] if name not in ("name", *NUMBERS)]
     along = [
         n for n in columns if table[n].dtype.kind in "iufM" and table[n].nunique() >= CURVE_FROM
     ]

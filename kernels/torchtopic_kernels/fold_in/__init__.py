@@ -31,7 +31,7 @@ def fold_in(
         With `offsets`, the rows of a CSR matrix of counts.
     table : float32 (S, V, W)
         The topics, each summing to 1 over the words; zero in the padding.
-    alpha : float32 (S, W)
+    alpha : float32 (S, 1 or D, W)
     """
     return implementation(__name__, table.device, backend).fold_in(
         offsets, words, amounts, table, alpha

@@ -18,7 +18,7 @@ def fold_in(
     offsets: Tensor, words: Tensor, amounts: Tensor, table: Tensor, alpha: Tensor
 ) -> Tensor:
     counts = table.new_zeros(len(table), len(offsets) - 1, table.shape[2])
-    parts = threads.count(len(words) * alpha.numel() * STEPS // 4)
+    parts = threads.count(len(words) * table[:, 0].numel() * STEPS // 4)
     threads.launch(_fold_in, parts, offsets, words, amounts, table, alpha, counts)
     return counts
 
@@ -96,7 +96,7 @@ def _fold_in_part(
             found, topics, prior, listed = (
                 counts[seed, doc],
                 table[seed],
-                alpha[seed],
+                alpha[seed, min(doc, alpha.shape[1] - 1)],
                 amounts[first:],
             )
             for i in range(entries * width):

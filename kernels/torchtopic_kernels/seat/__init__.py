@@ -13,8 +13,12 @@ from ..dispatch import implementation
 def seat(
     block: Block, topics: Tensor, alpha: Tensor, seeds: Tensor, stream: int, *,
     backend: str | None = None,
-) -> Tensor:  # fmt: skip
-    """topics (S, N) and alpha, float32 (S, D, W) -> a draw, float32 (S, D, W). Tokens weigh 1."""
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """From topics (S, N) and alpha, float32 (S, D, W). Tokens weigh 1.
+
+    Returns a draw, float32 (S, D, W), and each document's sum of log(alpha + n), float64 (S, D),
+    which is the numerator of its log p(z).
+    """
     return implementation(__name__, topics.device, backend).seat(
         block, topics, alpha, seeds, stream
     )

@@ -1,0 +1,253 @@
+"""Variational Bayes for LDA: over all documents, or by minibatches (Hoffman et al. 2010)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchtopic_kernels.ascend import FLOOR, Ascent, ascend
+from torchtopic_kernels.bags import Bags
+from torchtopic_kernels.block import padded
+from torchtopic_kernels.expected import expected
+
+from ..data import checks
+from ..data.described import Described
+from ..data.tokens import Tokens
+from ..nn.document_priors import SharedAlpha
+from ..nn.word_priors import FlatBeta
+from . import polya, starts
+from .em import minibatches
+from .history import History
+from .progress import progress_bar
+
+STEPS, NEAR = 50, 1e-3  # of a document's ascent
+DECAY, HEAVIEST = 0.5, 0.5  # update t has the weight t^-DECAY, capped to keep some of the start
+BATCHES, FEWEST, LARGEST = 10, 256, 4096  # by default: updates in a pass, and documents in each
+SOFT_PASSES, SOFT_UPDATES = 3, 30  # of the start, whichever are fewer
+WINDOW, TOLERANCE, MOST = 3, 1e-4, 500  # passes, the objective's gain in each, and passes
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Topic k is Dirichlet(counts_k + beta).
+
+    Attributes
+    ----------
+    counts : float32 (S, K, V)
+    alpha, beta : float32 (S, K) and (S, 1 or V)
+    updates : int64 (S,)
+    """
+
+    counts: Tensor
+    alpha: Tensor
+    beta: Tensor
+    updates: Tensor
+
+    @property
+    def word_prior(self) -> Tensor:
+        """(S, V)."""
+        return self.beta.expand(-1, self.counts.shape[2])
+
+    def topics(self) -> Tensor:
+        """The mean, (S, K, V)."""
+        mass = self.counts + self.beta[:, None]
+        return mass / mass.sum(2, keepdim=True, dtype=torch.float64).float()
+
+    def expected_logs(self) -> Tensor:
+        """(S, K, V)."""
+        mass = self.counts + self.beta[:, None]
+        return mass.digamma() - mass.sum(2, keepdim=True, dtype=torch.float64).digamma().float()
+
+
+class Online:
+    """Moves `posterior` a minibatch at a time, and keeps no document's state.
+
+    Seeds share their minibatches, and one that has converged takes steps of length zero. The
+    objective is the evidence lower bound per token, each document scored as the pass reaches it.
+    `total` is the number of documents that these are a sample of.
+    """
+
+    objective: Tensor  # float64 (S,)
+
+    def __init__(
+        self, posterior: Posterior, tokens: Tokens, learn_alpha: bool, learn_beta: bool,
+        batch_size: int | None = None, total: int = 0,
+    ) -> None:  # fmt: skip
+        (seeds, self.size, words), rows = posterior.counts.shape, len(tokens)
+        self.posterior, self.learn_alpha, self.learn_beta = posterior, learn_alpha, learn_beta
+        self.device, self.num_tokens = posterior.counts.device, len(tokens.words)
+        needed = seeds * padded(self.size) * (56 * words + 8 * rows)
+        checks.memory("The fit", needed, "Use fewer topics, seeds or words.", self.device)
+        plain = np.zeros((rows, 0), np.float32), np.zeros(rows, np.int64)
+        self.documents = Described(tokens.counts, *plain).with_tokens()
+        self.total = max(total, len(self.documents))
+        self.batch_size = batch_size or min(max(-(-self.total // BATCHES), FEWEST), LARGEST)
+        self.per_pass = -(-len(self.documents) // self.batch_size)
+        self.batches = minibatches(len(self.documents), self.batch_size)
+        self.active = torch.ones(seeds, dtype=torch.bool, device=self.device)
+
+    def start(self, seeds: list[int]) -> None:
+        """Anchor words, and then updates under the topics' means.
+
+        exp(E log phi) is all but zero where a count is small, so a word hardly leaves the topics
+        that it first falls in. The mean lets words move until the topics have taken shape.
+        """
+        matrix = self.documents.counts
+        topics = starts.start("perturbed", matrix, self.size, seeds, self.device).mT.contiguous()
+        mass = self.num_tokens * self.total / (len(self.documents) * self.size)
+        seen = torch.from_numpy(matrix.getnnz(0) > 0).to(self.device)
+        self.posterior = replace(self.posterior, counts=topics * mass * seen)
+        for rows in islice(self.batches, min(SOFT_PASSES * self.per_pass, SOFT_UPDATES)):
+            table = _table(self.posterior.topics().log())[0]
+            words = torch.zeros_like(table)
+            for bags in self._blocks(self.documents[rows]):
+                words += _by_word(bags, self._afresh(bags, table), table)
+            self._move_topics(words, len(rows))
+        self.batches = minibatches(len(self.documents), self.batch_size, seed=1)
+
+    def step(self) -> None:
+        """One pass, which sets `objective`. The host reads nothing from the device."""
+        bound = self.active.new_zeros(len(self.active), dtype=torch.float64)
+        for blocks, num_docs in self._pass():
+            before, logs = self.posterior, self.posterior.expected_logs()
+            bound += self._update(blocks, num_docs, logs)
+        gain = polya.log_evidence(before.counts, before.word_prior).sum(1)
+        divergence = (before.counts * logs).sum((1, 2), dtype=torch.float64) - gain
+        self.objective = (bound - divergence * len(self.documents) / self.total) / self.num_tokens
+
+    def run(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
+        """Exactly `iters` passes, or by default as many as each seed needs."""
+        objectives: list[list[float]] = [[] for _ in range(len(self.active))]
+        going = [True] * len(objectives)
+        with progress_bar(progress, label, iters, "pass") as bar:
+            for done in range(1, (iters or MOST) + 1):
+                self.step()
+                if not (found := self.objective.cpu()).isfinite().all():
+                    raise FloatingPointError(
+                        f"The objective is not finite by pass {done}. Try fewer topics."
+                    )
+                for seed in np.flatnonzero(going):
+                    objectives[seed].append(found[seed].item())
+                bar.update()
+                if iters is None:
+                    going = [not _converged(own) for own in objectives]
+                    if not any(going):
+                        break
+                    self.active = torch.tensor(going).to(self.device)
+        if iters is None and any(going):
+            checks.warn(
+                f"The fit had not converged after {MOST:,} passes. Look at model.history, and "
+                "pass a larger iters or fewer topics."
+            )
+        return [History(list(range(1, len(own) + 1)), own, _converged(own)) for own in objectives]
+
+    def _pass(self) -> Iterator[tuple[list[Bags], int]]:
+        """Each update's blocks and number of documents."""
+        for rows in islice(self.batches, self.per_pass):
+            yield self._blocks(self.documents[rows]), len(rows)
+
+    def _blocks(self, documents: Described) -> list[Bags]:
+        return [bags for _, bags, _ in documents.blocks(self.size, self.device)]
+
+    def _update(self, blocks: list[Bags], num_docs: int, logs: Tensor) -> Tensor:
+        """Returns the documents' terms of the bound as they were before it, float64 (S,)."""
+        (table, scales), alpha = _table(logs), self.posterior.alpha
+        words = torch.zeros_like(table)
+        slopes = alpha.new_zeros(2, *alpha.shape, dtype=torch.float64)
+        bound = torch.zeros_like(slopes[0, :, 0])
+        for place, bags in enumerate(blocks):
+            found, bounds = self._infer(place, bags, table)
+            words += _by_word(bags, found, table)
+            bound += bounds.sum(1)
+            if self.learn_alpha:
+                slopes += polya.slopes(found.counts, alpha)
+        weight, beta = self._move_topics(words, num_docs), self.posterior.beta
+        if self.learn_alpha:
+            alpha = _moved(alpha, slopes, weight, SharedAlpha.LEAST, SharedAlpha.MOST)
+        if self.learn_beta:
+            slopes = polya.slopes(self.posterior.counts, self.posterior.word_prior)
+            slopes = slopes.mean(2, keepdim=True) if beta.shape[1] == 1 else slopes
+            beta = _moved(beta, slopes, weight, FlatBeta.LEAST, FlatBeta.MOST)
+        self.posterior = replace(self.posterior, alpha=alpha, beta=beta)
+        return bound + (words.sum(2).double() * scales).sum(1)
+
+    def _infer(self, place: int, bags: Bags, table: Tensor) -> tuple[Ascent, Tensor]:
+        """The E-step of an update's block at `place`, and each document's bound (S, D)."""
+        found = self._afresh(bags, table)
+        return found, self._bounds(found)
+
+    def _afresh(self, bags: Bags, table: Tensor) -> Ascent:
+        even = table.new_ones(len(table), len(bags), self.size)
+        return ascend(bags, table, self.posterior.alpha, even, STEPS, NEAR)
+
+    def _bounds(self, found: Ascent) -> Tensor:
+        return found.evidence + polya.log_evidence(found.counts, self.posterior.alpha)
+
+    def _move_topics(self, words: Tensor, num_docs: int) -> Tensor:
+        """Towards a batch's counts (S, V, W). Returns the weight that they got, (S, 1)."""
+        counts, updates = self.posterior.counts, self.posterior.updates + self.active
+        # Never less than the batch's share of the corpus, so the whole corpus replaces the counts.
+        weight = (updates.double() ** -DECAY).clamp(max=HEAVIEST).clamp(min=num_docs / self.total)
+        weight = (weight.float() * self.active)[:, None]
+        scaled = words[..., : self.size].mT * (weight[..., None] * (self.total / num_docs))
+        counts = (counts * (1 - weight[..., None])).add_(scaled)
+        counts = torch.threshold_(counts, 1e-20, 0)  # subnormal numbers are slow
+        self.posterior = replace(self.posterior, counts=counts, updates=updates)
+        return weight
+
+
+class Whole(Online):
+    """One update in a pass. After its start, which is the same, the bound never falls."""
+
+    def start(self, seeds: list[int]) -> None:
+        super().start(seeds)
+        self.blocks = self._blocks(self.documents)
+        self.carried: dict[int, Tensor] = {}  # each block's counts, (S, D, K)
+
+    def _pass(self) -> Iterator[tuple[list[Bags], int]]:
+        yield self.blocks, len(self.documents)
+
+    def _infer(self, place: int, bags: Bags, table: Tensor) -> tuple[Ascent, Tensor]:
+        """The better of a fresh ascent, which can regain a topic, and a step from the last."""
+        found, bounds = super()._infer(place, bags, table)
+        if place in self.carried:
+            alpha = self.posterior.alpha
+            onward = ascend(bags, table, alpha, self.carried[place] + alpha[:, None], 1, 0)
+            others = self._bounds(onward)
+            better, bounds = others > bounds, torch.maximum(others, bounds)
+            found = Ascent(
+                torch.where(better[..., None], onward.theta, found.theta),
+                torch.where(better[..., None], onward.counts, found.counts),
+                torch.where(better, onward.evidence, found.evidence),
+            )
+        self.carried[place] = found.counts
+        return found, bounds
+
+
+def _table(logs: Tensor) -> tuple[Tensor, Tensor]:
+    """Logs (S, K, V) -> a table (S, V, W) whose rows peak at 1, and the peaks' logs (S, V)."""
+    scales, size = logs.amax(1), logs.shape[1]
+    table = (logs - scales[:, None]).clamp_(min=FLOOR).exp_()
+    return pad(table.mT, (0, padded(size) - size)).contiguous(), scales
+
+
+def _by_word(bags: Bags, found: Ascent, table: Tensor) -> Tensor:
+    return expected(bags, found.theta, torch.zeros_like(found.theta), table)
+
+
+def _moved(prior: Tensor, slopes: Tensor, weight: Tensor, least: float, most: float) -> Tensor:
+    """`weight` of the way along Minka's step."""
+    target = (prior * slopes[0] / slopes[1].clamp(min=1e-30)).clamp(least, most).float()
+    return prior * (1 - weight) + target * weight
+
+
+def _converged(objective: list[float]) -> bool:
+    """Minibatches make the objective noisy, so the last passes must fail to beat those before."""
+    if len(objective) <= WINDOW:
+        return False
+    gain = max(objective[-WINDOW:]) - max(objective[-2 * WINDOW : -WINDOW])
+    return gain < WINDOW * TOLERANCE * max(1, abs(objective[-1]))
