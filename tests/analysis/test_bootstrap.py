@@ -58,7 +58,7 @@ def test_whole_clusters_are_resampled(corpus):
     assert all((times == times[0]).all() and times[0].sum() == 10 for times in resamples)
 
 
-@pytest.mark.filterwarnings("ignore:The corpus lacks these keywords")
+@pytest.mark.filterwarnings("ignore:The corpus lacks these key", "ignore:The topics .* hold")
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_gives_top_words_and_quality(corpus, name):
     model = toy_data.maker(name)(3).fit(corpus)

@@ -109,7 +109,7 @@ def test_chunks_hooks_and_joined_sizes_change_nothing(corpus, model, monkeypatch
         np.testing.assert_allclose(other, plain, rtol=0 if model == "lda" else 1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:The corpus lacks these keywords")
+@pytest.mark.filterwarnings("ignore:The corpus lacks these key", "ignore:The topics .* hold")
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_scans(corpus, model):
     seeds, extra = 1 if model == "lsa" else 4, toy_data.maker(model).extra

@@ -19,7 +19,9 @@ NAMES = [*SAMPLERS, "stm", "ctm", "nmf", "lsa", "lca"]
 SIGNED = {"lsa"}  # their topics are directions, which contrast the groups, and not distributions
 MORE_TOPICS_THAN_DATA = pytest.mark.filterwarnings("ignore:num_topics is .* documents with tokens")
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:The corpus lacks these key", "ignore:Topics .* no key"
+    "ignore:The corpus lacks these key",
+    "ignore:Topics .* no key",
+    "ignore:The topics .* hold under",
 )
 
 

@@ -132,3 +132,19 @@ class TestHDP:
         assert 4 < min(sizes) < max(sizes)
         with pytest.raises(ValueError, match="replica"):
             batch.top_words()
+
+    def test_one_word_is_one_topic(self):
+        assert tt.HDP().fit(["apple"] * 50).num_topics == 1
+
+
+@pytest.mark.parametrize("name", ["dmr", "keyatm"])
+def test_a_loaded_model_knows_its_own_corpus(name, toy, tmp_path):
+    x = np.arange(60) % 3
+    model = tt.DMR(3) if name == "dmr" else tt.KeyATM({"fruit": ["apple"]}, 3)
+    model.fit(toy, **({"prevalence": x[:, None]} if name == "dmr" else {"time": x})).save(tmp_path)
+    for condition in (True, False):
+        first, second = (
+            tt.standard_errors(own, toy[:], formula="~ g", condition=condition).to_frame()
+            for own in (model, tt.load(tmp_path))
+        )
+        assert first.equals(second)

@@ -83,11 +83,10 @@ def test_topics_take_their_keywords_places_and_names(kind, toy, tmp_path):
 
 
 @pytest.mark.parametrize("weights", [None, "information-theory"])
-def test_the_keyword_rate_is_the_keywords_share_of_the_topic(toy, weights):
-    model = tt.KeyATM({"fruit": ["apple", "pear"]}, 3, weights=weights).fit(toy)
-    tokens = dict(zip(toy.vocabulary, toy.tokens.frequencies, strict=True))
-    wanted = (tokens["apple"] + tokens["pear"]) / sum(map(tokens.get, toy_data.GROUPS[0]))
-    np.testing.assert_allclose(model.keyword_rate.cpu(), [wanted, 0, 0], atol=0.07)
+def test_the_keyword_rate_is_the_keywords_share_of_the_topic(weights):
+    documents = [["apple", "pear", "plum", "fig"] * 3, ["bus", "tram"] * 6] * 30
+    model = tt.KeyATM({"fruit": ["apple"]}, 2, weights=weights).fit(documents)
+    np.testing.assert_allclose(model.keyword_rate.cpu(), [0.25, 0], atol=0.01)
 
 
 class TestWeights:
@@ -144,3 +143,29 @@ class TestEmbeddingLDA:
             model.transform(toy)
         with pytest.raises(ValueError, match="59 rows .* 60 documents"):
             model.transform(toy, embeddings=vectors[1:])
+
+
+@KINDS
+def test_rare_keywords_gather_their_themes_in_real_text(kind):
+    corpus = tt.Corpus.from_dataframe(
+        tt.datasets.load_sotu().sample(2500, random_state=0), min_df=5
+    )
+    keywords = {"schools": ["education", "student*"], "war": ["army", "navy"]}
+    for schools, war, *_ in kind(keywords, 10, seed=range(4)).fit(corpus).top_words(40):
+        assert "education" in schools
+        assert {"army", "navy", "naval"} <= set(war)
+
+
+def test_a_topic_that_loses_its_keywords_is_named():
+    corpus = tt.datasets.make_corpus(500, 10, 500)
+    scattered = [corpus.vocabulary[word] for word in corpus.topic_word.argmax(1)]
+    with pytest.warns(UserWarning, match="topics 'scattered' hold under 25%"):
+        tt.KeyATM({"scattered": scattered}, 10).fit(corpus)
+
+
+@KINDS
+def test_a_state_keeps_to_its_names(kind, toy):
+    keywords = {"fruit": ["apple"], "travel": ["bus"]}
+    state = kind(keywords, 3).fit(toy, iters=20).state_dict()
+    with pytest.raises(ValueError, match="other keywords"):
+        kind(dict(reversed(keywords.items())), 3).build(toy).load_state_dict(state)

@@ -142,6 +142,11 @@ def test_wrong_settings_are_named(wrong):
         tt.LDA(3, **wrong)
 
 
+def test_a_fit_that_cannot_fit_says_so_first(planted):
+    with pytest.raises(ValueError, match="needs about .*num_topics"):
+        online(8000, seed=range(100_000)).fit(planted)
+
+
 def test_a_sampler_has_no_stream(toy):
     with pytest.raises(ValueError, match="inference='online'"):
         tt.LDA(3).partial_fit(toy)
@@ -174,3 +179,10 @@ def test_the_analyses_take_it(toy, inference):
     for options in ({"nsims": 3}, {"method": "bootstrap", "n_boot": 3}):
         frame = tt.standard_errors(model, formula="~ x", **options).to_frame()
         assert np.isfinite(frame.select_dtypes(float)).all(axis=None)
+
+
+def test_a_lone_document_hardly_moves_the_topics():
+    corpus = tt.datasets.make_corpus(400, 4, 200, 40)
+    model = tt.LDA(4, inference="online").fit(corpus)
+    before = model.topic_word.clone()
+    assert (model.partial_fit(corpus[:1]).topic_word - before).abs().sum(1).max() < 0.02

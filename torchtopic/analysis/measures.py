@@ -61,7 +61,7 @@ class Measures:
             return getattr(distinctness, name)(self.weights)
         if not all(history.word_log_likelihood for history in model.histories):
             raise ValueError(
-                f"griffiths needs a Gibbs sampler, and {type(model).__name__} is none."
+                f"griffiths needs Gibbs sweeps, and this {type(model).__name__} made none."
             )
         draws = (np.array(history.word_log_likelihood) for history in model.histories)
         return np.array([distinctness.griffiths(own) for own in draws])

@@ -94,7 +94,8 @@ def select_model(
 
 
 def _most_promising(fits: Fits, size: int, seeds: list[int], kept: int, progress: Any) -> list[int]:
-    brief = TRIAL_SWEEPS if issubclass(fits.kind, Sampler) else TRIAL_ITERATIONS
+    sweeps = issubclass(fits.kind, Sampler) and fits.settings.get("inference", "gibbs") == "gibbs"
+    brief = TRIAL_SWEEPS if sweeps else TRIAL_ITERATIONS
     iters = checks.whole_number("iters", fits.options.get("iters", brief), 1)
     trial = replace(fits, options={**fits.options, "iters": min(brief, iters)})
     batches = scan(trial, {size: seeds}, lambda batch: batch.histories, progress)[0][size]

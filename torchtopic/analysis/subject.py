@@ -34,7 +34,11 @@ class Subject:
         if len(model.seeds) > 1:
             raise ValueError(f"{function} needs one seed's fit. Pass model.replica(i).")
         known = model._remembered.corpus
-        own = corpus is None or corpus is known or _same(model._encode(corpus), known)
+        own = (
+            corpus is None
+            or corpus is known
+            or model._encode(corpus).checksum == model.sizes.get("checksum")
+        )
         return Subject(model, known if corpus is None else corpus, own, data)
 
     @property
@@ -82,14 +86,17 @@ class Subject:
     def draws(self, count: int) -> Iterator[Tensor]:
         """Shares (D, K) from the model's own posterior."""
         model: Any = self.model
-        if isinstance(model, Sampler):
-            found = (
-                model._draws(count, self.corpus)
-                if self.own
-                else model._redrawn(self.corpus, count, self._covariates)
-            )
-        elif self.own:
+        if self.own and isinstance(model, Sampler):
+            found = model._draws(count, self.corpus)
+        elif self.own and model._remembered.documents is not None:
             found = model.draw_theta(num_draws=count)
+        elif "prevalence" in self._covariates:
+            raise ValueError(
+                "The model was fitted on a matrix of covariates, which its own draws need and it "
+                "does not hold for these documents. Use condition=True, or fit it with a formula."
+            )
+        elif isinstance(model, Sampler):
+            found = model._redrawn(self.corpus, count, self._covariates)
         else:
             found = model.draw_theta(self.corpus, num_draws=count, **self._covariates)
         return iter(found.reshape(found.shape[-3:]))
@@ -124,12 +131,6 @@ class Subject:
         if design is None or design.formula is not None:
             return {"data": self.data}
         return {"data": self.data, "prevalence": np.tile(design.centre, (len(self.tokens), 1))}
-
-
-def _same(tokens: Tokens, corpus: Corpus | None) -> bool:
-    if corpus is None or len(corpus) != len(tokens):
-        return False
-    return not (tokens.counts != corpus.tokens.counts).nnz
 
 
 def fixed_shares(shares: Any) -> np.ndarray:

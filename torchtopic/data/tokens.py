@@ -1,5 +1,6 @@
 """Documents as flat arrays of word numbers."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -116,6 +117,14 @@ class Tokens:
         by_word = csr_matrix(parts, (len(self), len(self.vocabulary))).tocsc()  # sorts in O(N)
         by_word.sum_duplicates()
         return by_word.tocsr()
+
+    @cached_property
+    def checksum(self) -> int:
+        """By which a saved model knows its own documents again."""
+        words, offsets = (
+            np.ascontiguousarray(*pair) for pair in [(self.words, "<i4"), (self.offsets, "<i8")]
+        )
+        return zlib.crc32(words.data, zlib.crc32(offsets.data))
 
     def take(self, rows: np.ndarray) -> "Tokens":
         """These documents, over the same vocabulary."""

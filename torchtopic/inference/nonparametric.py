@@ -34,6 +34,7 @@ def sample_hdp(job: Job, most: int | None, eta: float, gamma: float, schedule: S
         times = None if job.multiplicity is None else job.multiplicity[rows]
         seeds, sizes = [job.seeds[row] for row in rows], [slots] * len(rows)
         own = replace(job, sizes=sizes, seeds=seeds, multiplicity=times, keep_draws=False)
+        own.check_memory(schedule)
         prior = GammaAlpha(
             even_alpha([slots])[0, :slots], torch.full((slots,), gamma / slots), seeds
         )
@@ -106,7 +107,7 @@ def _merged(
         nearest, alone = np.where(np.eye(len(gram)), -1, alike).argmax(1), evidence(counts)
         gains = evidence(counts + counts[:, nearest]) - alone - alone[nearest]
         free, kept = np.ones((2, len(gains)), bool)
-        for topic in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]:
+        for topic in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > -1e-6)]:
             if free[pair := [topic, nearest[topic]]].all():
                 stacked[:, nearest[topic]] += stacked[:, topic]
                 free[pair], kept[topic] = False, False

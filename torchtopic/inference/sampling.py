@@ -38,6 +38,11 @@ class Job:
         tokens, words = len(self.tokens.words), len(self.tokens.vocabulary)
         return torch.tensor([tokens / (words * size) for size in self.sizes], dtype=torch.float64)
 
+    def check_memory(self, schedule: Schedule) -> None:
+        """Call it before making the priors, which grow with the seeds too."""
+        draws = schedule.draws * self.keep_draws
+        check_memory(self.tokens, max(self.sizes), len(self.seeds), draws, self.device)
+
     def for_each_seed(self, value: float) -> Tensor:
         """float64 (S, 1)."""
         return torch.full((len(self.seeds), 1), value, dtype=torch.float64)
@@ -78,12 +83,15 @@ def sample(
     """
     weighted = job.weights is not None
     keep = job.keep_draws and not weighted
-    check_memory(job.tokens, max(job.sizes), len(job.seeds), schedule.draws * keep, job.device)
-    run = Gibbs(job.chain(document_prior), word_prior, replace(schedule, frozen=weighted), keep)
+    chain = job.chain(document_prior)
+    if (first := word_prior.first_shares(job.tokens)) is not None:
+        chain.start_from(chain.table.mT, first.to(job.device).expand(len(job.seeds), -1, -1))
+        chain.recount()
+    run = Gibbs(chain, word_prior, replace(schedule, frozen=weighted), keep)
     run.run(job.label, job.progress)
     results = run.topic_word(), run.doc_topic(), run.kept, schedule.draws * keep, run.histories()
     found = Outcome(*results, job.sizes, document_prior, word_prior)
-    del run
+    del run, chain
     return (
         with_topics_fixed(replace(job, weights=None), found, schedule.every) if weighted else found
     )

@@ -63,6 +63,12 @@ class Posterior:
         return mass.digamma() - mass.sum(2, keepdim=True, dtype=torch.float64).digamma().float()
 
 
+def check_room(tokens: Tokens, num_topics: int, num_seeds: int, device: torch.device) -> None:
+    """Refuse a fit whose tables and shares cannot all be held."""
+    needed = num_seeds * padded(num_topics) * (56 * len(tokens.vocabulary) + 12 * len(tokens))
+    checks.memory("This fit", needed, "Lower num_topics or the number of seeds.", device)
+
+
 class Online:
     """Moves `posterior` a minibatch at a time, and keeps no document's state.
 
@@ -77,11 +83,9 @@ class Online:
         self, posterior: Posterior, tokens: Tokens, learn_alpha: bool, learn_beta: bool,
         batch_size: int | None = None, total: int = 0,
     ) -> None:  # fmt: skip
-        (seeds, self.size, words), rows = posterior.counts.shape, len(tokens)
+        (seeds, self.size, _), rows = posterior.counts.shape, len(tokens)
         self.posterior, self.learn_alpha, self.learn_beta = posterior, learn_alpha, learn_beta
         self.device, self.num_tokens = posterior.counts.device, len(tokens.words)
-        needed = seeds * padded(self.size) * (56 * words + 8 * rows)
-        checks.memory("The fit", needed, "Use fewer topics, seeds or words.", self.device)
         plain = np.zeros((rows, 0), np.float32), np.zeros(rows, np.int64)
         self.documents = Described(tokens.counts, *plain).with_tokens()
         self.total = max(total, len(self.documents))
@@ -191,7 +195,11 @@ class Online:
         """Towards a batch's counts (S, V, W). Returns the weight that they got, (S, 1)."""
         counts, updates = self.posterior.counts, self.posterior.updates + self.active
         # Never less than the batch's share of the corpus, so the whole corpus replaces the counts.
-        weight = (updates.double() ** -DECAY).clamp(max=HEAVIEST).clamp(min=num_docs / self.total)
+        # A stream's short chunk counts for less than a full batch.
+        weight = (updates.double() ** -DECAY).clamp(max=HEAVIEST) * min(
+            1, 2 * num_docs / self.batch_size
+        )
+        weight = weight.clamp(min=num_docs / self.total)
         weight = (weight.float() * self.active)[:, None]
         scaled = words[..., : self.size].mT * (weight[..., None] * (self.total / num_docs))
         counts = (counts * (1 - weight[..., None])).add_(scaled)

@@ -252,7 +252,8 @@ class TopicModel(nn.Module, ABC):
 
     def _adopt(self, corpus: Corpus, **sizes: int) -> None:
         """Forget any earlier fit and take the shape of `corpus`."""
-        self._allocate(corpus.vocabulary, corpus.text_settings, {"documents": len(corpus), **sizes})
+        sizes |= {"documents": len(corpus), "checksum": corpus.tokens.checksum}
+        self._allocate(corpus.vocabulary, corpus.text_settings, sizes)
         self.word_frequencies.copy_(torch.from_numpy(corpus.tokens.frequencies))
         self.lengths.copy_(torch.from_numpy(corpus.doc_lengths))
         self._remembered = _Remembered(corpus)

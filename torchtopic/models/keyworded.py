@@ -1,5 +1,8 @@
 """What the models with keywords share."""
 
+import json
+import zlib
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,15 +14,19 @@ from torchtopic_kernels.block import padded
 from ..data import checks
 from ..data.keywords import Keywords, keywords_of, matched
 from ..data.tokens import match
-from ..inference.sampling import Job
+from ..inference.sampling import Job, Outcome
 from ..nn.keyword_priors import Cells
 from .sampler import Prepared, Sampler
+
+LEAST_HELD = 0.25
 
 
 class Keyworded(Sampler):
     """A sampler whose first topics have names and keywords."""
 
     PILOT = False
+
+    keywords_checksum: torch.Tensor  # so that a `state_dict` cannot put topics under other names
 
     def __init__(
         self,
@@ -58,6 +65,35 @@ class Keyworded(Sampler):
     def _prepare(self, corpus: Any) -> Prepared:
         corpus = self._training_corpus(corpus)
         return Prepared(corpus, learned={"keywords": matched(self._keywords, corpus)})
+
+    def _take(self, prepared: Prepared, found: Outcome, rows: slice) -> None:
+        super()._take(prepared, found, rows)
+        sizes = (self.shares * self.lengths[:, None]).sum(1).cpu()
+        lists, strayed = self.keywords, []
+        sharing = Counter(word for own in lists.values() for word in own)
+        for topic, (name, own) in enumerate(lists.items()):
+            tokens = self.topics.cpu()[..., match(own, self._vocabulary)] * sizes[..., None]
+            held = tokens[:, topic] @ torch.tensor([sharing[word] for word in own]).to(tokens)
+            strayed += [name] * bool((held < LEAST_HELD * tokens.sum((1, 2))).any())
+        if strayed:
+            checks.warn(
+                f"The topics {checks.listing(strayed)} hold under {LEAST_HELD:.0%} of their keywords' "
+                "tokens, so their names may mislead. Read their top words; more keywords or more "
+                "topics may help."
+            )
+
+    def _create_state(self) -> None:
+        super()._create_state()
+        number = zlib.crc32(json.dumps(self._keywords).encode())
+        self.register_buffer("keywords_checksum", self.lengths.new_full((len(self.seeds),), number))
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *others: Any) -> None:
+        given = state.get(prefix + "keywords_checksum")
+        if given is not None and self.sizes and int(given[0]) != int(self.keywords_checksum[0]):
+            raise ValueError(
+                "The state has other keywords, or another order of them. Use the same."
+            )
+        super()._load_from_state_dict(state, prefix, *others)
 
 
 def cells_of(job: Job, keywords: Sequence[list[str]]) -> Cells:

@@ -12,7 +12,7 @@ from ..data.corpus import Corpus
 from ..inference.history import History
 from ..inference.sampling import Job, Outcome
 from ..inference.schedule import DRAWS
-from ..inference.variational import Online, Posterior, Whole
+from ..inference.variational import Online, Posterior, Whole, check_room
 from ..nn.document_priors import SharedAlpha, even_alpha
 from ..nn.fold_in import shares_of_tokens
 from ..nn.precision import full_precision
@@ -181,6 +181,7 @@ class LDA(Sampler):
     ) -> Outcome:
         """A variational fit. Its shares are the fold-in's, and its draws are made on demand."""
         seeds, size, words = len(job.seeds), self.num_topics, len(job.tokens.vocabulary)
+        check_room(job.tokens, size, seeds, job.device)
         if resumed:
             state = self.expected_counts, self.concentration, self.smoothing
             updates = self.updates.to(job.device)

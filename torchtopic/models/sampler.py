@@ -152,9 +152,10 @@ class Sampler(TopicModel):
         return schedule if self.PILOT else replace(schedule, pilot=0)
 
     def _sample(self, job: Job, prepared: Prepared, iters: int | None) -> Outcome:
+        job.check_memory(schedule := self._schedule(iters))
         if self._weights is not None:
             job = replace(job, weights=TermWeights.of(self._weights, job.tokens))
-        return sample(job, *self._priors(job, prepared), self._schedule(iters))
+        return sample(job, *self._priors(job, prepared), schedule)
 
     @full_precision()
     def _fit_together(

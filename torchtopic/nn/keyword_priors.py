@@ -10,6 +10,7 @@ from torchtopic_kernels.sums import fixed_point_sum, ordered_sum
 from torchtopic_kernels.table import fill_table
 
 from ..data.term_weights import TermWeights
+from ..data.tokens import Tokens
 from .streams import Stream
 from .word_priors import FlatBeta
 
@@ -52,6 +53,16 @@ class KeywordPrior(FlatBeta):
             "pull": pull.float(),
         }.items():
             self.register_buffer(name, tensor, persistent=False)
+
+    def first_shares(self, tokens: Tokens) -> Tensor:
+        """A keyword's whole document starts in its topic, as far as keywords are thick in it.
+
+        A few keywords alone cannot gather their theme, and the name may go to another.
+        """
+        found = tokens.counts[:, self.words.cpu().numpy()] @ self.members.cpu().numpy().T
+        lift = found / (found.sum(0).clip(1) / len(tokens.words)) / tokens.lengths[:, None].clip(1)
+        mass = torch.from_numpy(lift**2 + ~found.any(0) + 0.05).float()
+        return mass / mass.amax(1, keepdim=True)
 
     def _cells(self, table: Tensor) -> Tensor:
         """(S, V, W) -> (S, C)."""

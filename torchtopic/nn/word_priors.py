@@ -10,12 +10,17 @@ from torchtopic_kernels.sums import fixed_point_sum, ordered_sum
 from torchtopic_kernels.table import fill_table
 
 from ..data.term_weights import TermWeights
+from ..data.tokens import Tokens
 
 START_BETA = 0.01
 
 
 class WordPrior(nn.Module, ABC):
     """Turns the counts (S, V, W) into the table that a sweep reads."""
+
+    def first_shares(self, tokens: Tokens) -> Tensor | None:
+        """The shares (D, W) to draw the first topics from, if not even ones."""
+        return None
 
     @abstractmethod
     def frozen(self, counts: Tensor, table: Tensor, heat: float) -> Tensor:
