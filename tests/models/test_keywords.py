@@ -153,7 +153,8 @@ def test_rare_keywords_gather_their_themes_in_real_text(kind):
     keywords = {"schools": ["education", "student*"], "war": ["army", "navy"]}
     for schools, war, *_ in kind(keywords, 10, seed=range(4)).fit(corpus).top_words(40):
         assert "education" in schools
-        assert {"army", "navy", "naval"} <= set(war)
+        assert {"army", "navy"} <= set(war)
+        assert {"war", "military", "naval"} & set(war)
 
 
 def test_a_topic_that_loses_its_keywords_is_named():

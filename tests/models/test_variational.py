@@ -44,7 +44,7 @@ def test_an_update_and_its_bound_follow_the_formulas(planted, monkeypatch):
     logs = expected_logs(gamma)[..., None] + expected_logs(topics)
     bound = (counts * (r * logs - xlogy(r, r))).sum() - divergence(gamma, 0.3)
     bound -= divergence(topics, 0.2) * 40 / 2000
-    weight = (done + 1) ** -0.5
+    weight = (done + 1) ** -0.5 * 40 / 128  # 40 documents, where half a minibatch has 128
     topics = (1 - weight) * topics + weight * (0.2 + 2000 / 40 * (counts * r).sum(0))
 
     model.partial_fit(planted[:40], total_documents=2000)

@@ -40,7 +40,7 @@ def matched(keywords: Keywords, corpus: Corpus) -> Keywords:
     """The vocabulary's words for each topic. A keyword that matches none is reported."""
     hits = _hits(keywords, corpus)
     missing = {name: [k for k, words in own.items() if not words] for name, own in hits.items()}
-    remedy = "A stop word, min_df or max_df may have removed it, and a phrase needs ngrams and no stop word."
+    remedy = "Stop words, min_df or max_df may have removed it or part of it; phrases need ngrams."
     if lost := [name for name, own in hits.items() if not any(own.values())]:
         raise ValueError(
             f"The corpus has no keyword of {_by_topic({name: missing[name] for name in lost})}. "

@@ -77,9 +77,9 @@ class Keyworded(Sampler):
             strayed += [name] * bool((held < LEAST_HELD * tokens.sum((1, 2))).any())
         if strayed:
             checks.warn(
-                f"The topics {checks.listing(strayed)} hold under {LEAST_HELD:.0%} of their keywords' "
-                "tokens, so their names may mislead. Read their top words; more keywords or more "
-                "topics may help."
+                f"The topics {checks.listing(strayed)} hold under {LEAST_HELD:.0%} of their "
+                "keywords' tokens, so their names may mislead. Read their top words; more keywords "
+                "or more topics may help."
             )
 
     def _create_state(self) -> None:
