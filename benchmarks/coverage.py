@@ -43,10 +43,8 @@ def population(cell: Cell, rng: np.random.Generator, docs: int) -> tuple[np.ndar
     """Covariates (D, 3) and shares (D, K)."""
     size = CLUSTER if cell.clustered else 1
     treated, idle = rng.integers(2, size=(2, docs // size)).repeat(size, 1)
-    covariates, noise = (
-        np.column_stack([treated, rng.normal(size=docs), idle]),
-        rng.normal(size=(docs, TOPICS)),
-    )
+    covariates = np.column_stack([treated, rng.normal(size=docs), idle])
+    noise = rng.normal(size=(docs, TOPICS))
     noise[:, 1] = cell.correlation * noise[:, 0] + (1 - cell.correlation**2) ** 0.5 * noise[:, 1]
     noise += 0.5 * cell.clustered * rng.normal(size=(docs // size, TOPICS)).repeat(size, 0)
     return covariates, softmax(noise + covariates @ EFFECTS, 1)

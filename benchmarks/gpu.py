@@ -40,10 +40,8 @@ def ops_match_their_references(selection: str) -> dict[str, Any]:
 
 def agrees_with_the_cpu(name: str, device: str, docs: int) -> dict[str, Any]:
     corpus = tt.datasets.make_corpus(docs)
-    (train, held_out), extra = (
-        corpora.split(corpus),
-        corpora.guidance(name, corpus.topic_word, corpus.vocabulary),
-    )
+    (train, held_out) = corpora.split(corpus)
+    extra = corpora.guidance(name, corpus.topic_word, corpus.vocabulary)
     options = {
         "progress": False,
         **{"dmr": {"prevalence": "~ x"}, "keyatm": {"prevalence": "~ x"}}.get(name, {}),

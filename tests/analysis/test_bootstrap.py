@@ -116,3 +116,8 @@ def test_a_loaded_model_resamples_only_its_own_corpus(corpus, tmp_path):
     assert boot(tt.load(tmp_path), 3, corpus=corpus).to_frame()["reliable"].all()
     with pytest.raises(ValueError, match="was fitted on"):
         boot(tt.load(tmp_path), 3, corpus=corpus[:100])
+
+
+def test_shuffled_rows_of_equal_length_are_not_the_corpus(toy):
+    with pytest.raises(ValueError, match="in their order"):
+        boot(tt.LDA(3).fit(toy), corpus=toy[::-1], formula="~ g")

@@ -141,10 +141,8 @@ def test_a_loaded_sampler_needs_its_corpus_only_to_condition(corpus, tmp_path, k
 def test_a_model_remembers_its_formula_and_content(corpus, condition):
     bare = tt.Corpus(corpus.tokens)
     model = tt.STM(3).fit(bare, prevalence="~ x", content="treatment", data=corpus.metadata)
-    found, plain = (
-        tt.standard_errors(model, condition=condition),
-        tt.estimate_effect(model.doc_topic, formula="~ x", corpus=corpus),
-    )
+    found = tt.standard_errors(model, condition=condition)
+    plain = tt.estimate_effect(model.doc_topic, formula="~ x", corpus=corpus)
     np.testing.assert_allclose(
         found.to_frame()["estimate"], plain.to_frame()["estimate"], atol=0.02
     )

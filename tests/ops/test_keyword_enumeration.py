@@ -58,10 +58,8 @@ def test_the_exact_sweep_samples_the_posterior(sweeper, monkeypatch, name):
         monkeypatch.setattr("torchtopic_kernels.tiles.CELLS", 2**16)
         monkeypatch.setattr("torchtopic_kernels.tally.cuda.TOKENS", 2**15)
     words = (WORDS + 3 * np.arange(copies, dtype=np.int32)[:, None]).ravel()
-    block, prior = (
-        Block.of(words, np.arange(2 * copies + 1) * 3, device),
-        prior_of(name, copies).to(device),
-    )
+    block = Block.of(words, np.arange(2 * copies + 1) * 3, device)
+    prior = prior_of(name, copies).to(device)
     start = np.random.default_rng(0).integers(2, size=(1, len(words)))
     with torch.device(device):
         topics, table = torch.tensor(start, dtype=torch.int16), torch.empty(1, 3 * copies, 8)

@@ -46,9 +46,11 @@ def bootstrap(
     condition: bool, refit: Callable[[np.ndarray], Any] | None, seed: int, progress: bool | None,
 ) -> list[TopicEstimate]:  # fmt: skip
     model = subject.model
-    if not fitted.was_fitted_on(model, subject.tokens):
+    in_order = subject.own or "checksum" not in model.sizes
+    if not (fitted.was_fitted_on(model, subject.tokens) and in_order):
         raise ValueError(
-            "The bootstrap resamples the documents that the model was fitted on. Pass those."
+            "The bootstrap resamples the documents that the model was fitted on. Pass those, "
+            "in their order."
         )
     if refit is not None and not callable(refit):
         raise TypeError(f"refit must be a function of row numbers; got {checks.describe(refit)}.")
@@ -60,10 +62,8 @@ def bootstrap(
     estimate = measure(whole, own, np.arange(model.num_topics)[None])[0]
 
     floor = np.zeros_like(estimate)
-    if of in (
-        "effect",
-        "prevalence",
-    ):  # resampling sees no error in a level that few documents hold
+    if of in ("effect", "prevalence"):
+        # Resampling sees no error in a level that few documents hold; a model of the noise does.
         plain = replace(question, robust=True).pooled(subject.shares, torch.device("cpu"))
         floor = replace(plain, within=plain.within[1:]).contrasts(question.design.in_units[None])[1]
 
@@ -76,10 +76,8 @@ def bootstrap(
             quality.append(matched.similarity)
             margin.append(matched.margin)
             bar.update(len(weights))
-    found, alignment = (
-        np.concatenate(values),
-        [np.concatenate(a).mean(0) for a in (quality, margin)],
-    )
+    found = np.concatenate(values)
+    alignment = [np.concatenate(a).mean(0) for a in (quality, margin)]
 
     rows = []
     for place, (label, members) in enumerate(zip(question.labels, question.outcomes, strict=True)):
@@ -101,10 +99,8 @@ class Measure:
     ) -> None:
         self.subject, self.question, self.of, self.topn = subject, question, of, topn
         self.condition = condition and bool(question.design.names or question.clusters is not None)
-        self.top, self.reference = (
-            fitted.top_numbers(subject.model, topn)[0],
-            Reference(subject.tokens),
-        )
+        self.top = fitted.top_numbers(subject.model, topn)[0]
+        self.reference = Reference(subject.tokens)
         self.topics = subject.model._topics()[0].detach().cpu()
         if of in ("top_words", "quality") and max(map(len, question.outcomes)) > 1:
             raise ValueError(f"A sum of topics has no {of}. List single topics.")
@@ -141,10 +137,9 @@ class Measure:
         found = np.full((len(order), len(question.outcomes), len(question.terms)), np.nan)
         for place, (own, times) in enumerate(zip(shares.cpu(), refits.times, strict=True)):
             regression = question.regression(own.device, times)
-            signs = (
-                (refits.topics[place, 0].cpu()[order[place]] * self.topics).sum(1).sign()
-            )  # LSA's flip
-            responses = question.responses(own[:, order[place]] * torch.where(signs < 0, -1, 1))
+            # LSA's topics may come back with the other sign.
+            along = (refits.topics[place, 0].cpu()[order[place]] * self.topics).sum(1)
+            responses = question.responses(own[:, order[place]] * torch.where(along < 0, -1, 1))
             rows = question.design.in_units
             known = regression.determines(rows)  # a resample may lack a rare level
             found[place][:, known] = regression.coefficients(responses).numpy() @ rows[known].T
@@ -181,10 +176,12 @@ def _refits(
     """Each resample depends on `seed` and its own number alone. Whole clusters are drawn."""
     model, used = subject.model, question.used
     units = np.arange(used.sum()) if question.clusters is None else question.clusters[used]
-    room, size = (
-        room_for(subject.tokens, 4 * model.num_topics, model._working_device),
-        units.max() + 1,
+    room = (
+        1
+        if model.FINDS_K
+        else room_for(subject.tokens, 4 * model.num_topics, model._working_device)
     )
+    size = units.max() + 1
     for first in range(0, count, room):
         generators = [
             np.random.default_rng([seed, b]) for b in range(first, min(count, first + room))

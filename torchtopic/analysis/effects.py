@@ -78,10 +78,8 @@ def standard_errors(
     checks.one_of("of", of, ("effect", "prevalence", "top_words", "quality"))
     checks.one_of("method", method, ("composition", "bootstrap"))
     level, seed = level_of(level), checks.whole_number("seed", seed, 0)
-    subject, condition = (
-        Subject.of(model, corpus, data, "standard_errors"),
-        checks.flag("condition", condition),
-    )
+    subject = Subject.of(model, corpus, data, "standard_errors")
+    condition = checks.flag("condition", condition)
     if of != "effect" and (formula is not None or X is not None):
         raise ValueError(f"of={of!r} takes no covariates. Use of='effect' or predicted_prevalence.")
     covariates = covariates_of(subject, formula, X) if of == "effect" else None

@@ -124,10 +124,8 @@ def select_k_topics(
     metrics = [checks.one_of("Each of metrics", name, METRICS) for name in named]
     checks.one_of("level", level, ("aggregate", "topic", "all"))
     seeds, keep = _seeds(seed, len(grid)), checks.flag("return_fits", return_fits)
-    n, epsilon = (
-        checks.whole_number("top_n", top_n, 2),
-        checks.real_number("epsilon", epsilon, 1e-300),
-    )
+    n = checks.whole_number("top_n", top_n, 2)
+    epsilon = checks.real_number("epsilon", epsilon, 1e-300)
     repeats, fraction = _stability_plan(stability_seeds, stability_resampling)
     fits = Fits.of(corpus, model, None, {**_flat(control), **arguments})
     holdout = checks.real_number("holdout", holdout, 0, 1 - 1e-9)

@@ -127,10 +127,8 @@ def _weights(given: Any, table: Any, used: np.ndarray) -> np.ndarray:
 
 
 def _clusters(given: Any, table: Any, used: np.ndarray) -> np.ndarray:
-    values, numbers = (
-        variables.column_of("cluster", given, table, len(used)),
-        np.zeros(len(used), np.int64),
-    )
+    values = variables.column_of("cluster", given, table, len(used))
+    numbers = np.zeros(len(used), np.int64)
     blank = values.astype(str).str.strip().eq("").to_numpy(bool, na_value=True)
     variables.refuse_gaps("cluster", used & (values.isna().to_numpy() | blank))
     numbers[used] = values[used].factorize()[0]

@@ -161,10 +161,8 @@ class Corpus:
 
         Columns keep their order, unused ones too. The corpus has no word order.
         """
-        words, filters = (
-            checks.word_list("vocabulary", vocabulary),
-            Filters(min_df, max_df, max_words),
-        )
+        words = checks.word_list("vocabulary", vocabulary)
+        filters = Filters(min_df, max_df, max_words)
         if twice := [word for word, times in Counter(words).items() if times > 1]:
             raise ValueError(f"vocabulary repeats {checks.listing(twice)}. Merge those columns.")
         labels = list(getattr(matrix, "columns", ()))

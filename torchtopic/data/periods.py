@@ -22,10 +22,8 @@ class Periods:
     @staticmethod
     def learn(time: Any, table: Any, used: np.ndarray) -> "Periods":
         column = variables.find_column("time", time, list(table)) if isinstance(time, str) else None
-        series, about = (
-            variables.column_of("time", time, table, len(used)),
-            variables.subject("time", column),
-        )
+        series = variables.column_of("time", time, table, len(used))
+        about = variables.subject("time", column)
         if (kind := variables.kind_of(about, series, used)) not in ("numbers", "dates"):
             raise ValueError(
                 f"{about} must hold numbers, or dates such as 2020-12-31, to have an order."

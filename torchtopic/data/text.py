@@ -18,10 +18,8 @@ from .tokens import Tokens
 Tokenizer = Callable[[str], Iterable[str]]
 MAX_NGRAMS = 5
 
-_IDEOGRAPHS, _THAI_TO_KHMER = (
-    "\u3041-\u309f\u3400-\u9fff",
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff",
-)
+_IDEOGRAPHS = "\u3041-\u309f\u3400-\u9fff"
+_THAI_TO_KHMER = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _NO_SPACES = f"[{_IDEOGRAPHS}{_THAI_TO_KHMER}]"
 _LONGER_THAN_A_WORD = f"[{_IDEOGRAPHS}]{{5}}|[{_THAI_TO_KHMER}]{{15}}"
 

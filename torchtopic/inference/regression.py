@@ -95,10 +95,8 @@ class Regression:
         if self.clusters is None:
             return noise[:, None, None] * own
         sizes, leverage = self._cluster_leverage
-        between, spent = (
-            (self._by_cluster(residuals).square() / sizes[:, None]).sum(0),
-            leverage.sum(),
-        )
+        between = (self._by_cluster(residuals).square() / sizes[:, None]).sum(0)
+        spent = leverage.sum()
         inside = docs - self.groups - (columns - spent)
         noise = torch.where(inside > 1, (squares - between) / inside.clamp(min=1), noise)
         shared = (between - (self.groups - spent) * noise) / (docs - sizes @ leverage).clamp(min=1)

@@ -79,10 +79,8 @@ class KeyATM(Keyworded):
     ) -> None:
         super().__init__(keywords, num_topics, seed, device)
         self._weights, self._alpha = weights_of(weights), alpha_of(alpha)
-        self._beta, self._keyword_beta = (
-            beta_of("beta", beta),
-            beta_of("keyword_beta", keyword_beta),
-        )
+        self._beta = beta_of("beta", beta)
+        self._keyword_beta = beta_of("keyword_beta", keyword_beta)
 
     def fit(
         self,
@@ -170,10 +168,8 @@ class KeyATM(Keyworded):
         covariates, table = Covariates.learn(prepared.corpus, data, prevalence, time=time)
         used, rows = ~prepared.corpus.empty, None
         if covariates.periods is not None:
-            rows, count = (
-                covariates.periods.numbers(time, table, used),
-                len(covariates.periods.values),
-            )
+            rows = covariates.periods.numbers(time, table, used)
+            count = len(covariates.periods.values)
             states = min(STATES, count) if num_states is None else num_states
             prepared.learned["states"] = checks.whole_number(
                 "num_states", states, 1, min(count, MOST_STATES)
@@ -233,11 +229,9 @@ class KeyATM(Keyworded):
 
     def _create_state(self) -> None:
         super()._create_state()
-        size, states, periods = (
-            self.num_topics,
-            self.learned.get("states", 0),
-            self.covariates.periods,
-        )
+        size = self.num_topics
+        states = self.learned.get("states", 0)
+        periods = self.covariates.periods
         shapes = {
             "rate": (size,),
             "standard_coefficients": (self.covariates.num_columns, size),

@@ -241,10 +241,8 @@ class Logistic(TopicModel):
     @full_precision()
     def _resampled(self, corpus: Any, multiplicity: Tensor, seeds: list[int]) -> Resampled:
         documents, device = self._training_described(corpus), self._working_device
-        used, times = (
-            documents.with_tokens(),
-            multiplicity[:, documents.counts.getnnz(1) > 0].float(),
-        )
+        used = documents.with_tokens()
+        times = multiplicity[:, documents.counts.getnnz(1) > 0].float()
         sizes = self.num_topics, self.covariates.num_levels
         network = started(used, *sizes, self.init, seeds, device, times)
         with torch.no_grad():

@@ -240,10 +240,8 @@ class Sampler(TopicModel):
 
     def _from_kept(self, states: Any = slice(None)) -> Tensor:
         lengths, device = self.lengths.cpu().numpy(), self._working_device
-        kept, alpha = (
-            self.kept[:, states].to(device),
-            self._training_alpha.to(device, torch.float32),
-        )
+        kept = self.kept[:, states].to(device)
+        alpha = self._training_alpha.to(device, torch.float32)
         # The kernels index by these unchecked, and they may have come from a file.
         in_range = 0 <= int(kept.min()) <= int(kept.max()) < self.num_topics
         if not (in_range and 0 <= lengths.min() <= lengths.max() <= lengths.sum() == kept.shape[2]):

@@ -155,10 +155,8 @@ class KeywordMixture(KeywordPrior):
         return totals
 
     def drawn(self, counts: Tensor, table: Tensor, seeds: Tensor, stream: int) -> Tensor:
-        cells, key = (
-            self._cells(counts),
-            stream_key(seeds, stream - Stream.TOPICS + Stream.SWITCHES),
-        )
+        cells = self._cells(counts)
+        key = stream_key(seeds, stream - Stream.TOPICS + Stream.SWITCHES)
         chances = uniform(bits(key[:, None], torch.arange(len(self.slots), device=key.device)))
         on = (self.places < cells[:, self.slots]) & (
             chances < self.chance.to(chances).expand_as(cells)[:, self.slots]

@@ -118,10 +118,8 @@ class GammaAlpha(SeatedPrior):
         """From sums (S, states, K + 2) of t, w and log p(z)."""
         draws = self._gamma(statistics[..., :-2], self.shape, Stream.PRIOR)
         new = (draws / (1 + statistics[..., -2:-1])).float().clamp(self.LEAST, self.MOST)
-        self.value, self.updates = (
-            torch.where(active[:, None, None], new, self.value),
-            self.updates + 1,
-        )
+        self.value = torch.where(active[:, None, None], new, self.value)
+        self.updates = self.updates + 1
         return statistics[..., -1].sum(1)
 
     def _by_document(self, block: Block, topics: Tensor) -> Tensor:

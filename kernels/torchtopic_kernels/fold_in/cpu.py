@@ -93,12 +93,10 @@ def _fold_in_part(
         for entry in range(entries):
             rows[entry] = words[first + entry]
         for seed in range(len(table)):
-            found, topics, prior, listed = (
-                counts[seed, doc],
-                table[seed],
-                alpha[seed, min(doc, alpha.shape[1] - 1)],
-                amounts[first:],
-            )
+            found = counts[seed, doc]
+            topics = table[seed]
+            prior = alpha[seed, min(doc, alpha.shape[1] - 1)]
+            listed = amounts[first:]
             for i in range(entries * width):
                 soft[i] = 0
             for done in range(STEPS):

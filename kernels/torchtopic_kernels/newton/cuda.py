@@ -127,18 +127,14 @@ def newton_kernel(
 ) -> None:  # fmt: skip
     program, k = tl.program_id(0).to(tl.int64), tl.arange(0, WIDE)
     seed, slot = program // strands, program % strands
-    table, prior, least = (
-        table + seed * rows * width,
-        prior + seed * WIDE * WIDE,
-        least + seed * free,
-    )
+    table = table + seed * rows * width
+    prior = prior + seed * WIDE * WIDE
+    least = least + seed * free
     while slot < docs:
         doc = tl.load(order + slot)
-        first, stop, at = (
-            tl.load(offsets + doc),
-            tl.load(offsets + doc + 1),
-            (seed * docs + doc) * free,
-        )
+        first = tl.load(offsets + doc)
+        stop = tl.load(offsets + doc + 1)
+        at = (seed * docs + doc) * free
         here, left, safe = tl.load(eta + at + k, k < free, 0.0), steps, 0
         while left > 0:
             theta = _shares(here, k, free)

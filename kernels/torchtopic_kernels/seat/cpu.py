@@ -40,10 +40,8 @@ def _seat_part(
                 before[k] = 0
             for i in range(np.uint64(offsets[doc]), np.uint64(offsets[doc + np.uint64(1)])):
                 topic = np.uint16(topics[seed, i])
-                own, chance = (
-                    alpha[seed, doc, topic],
-                    uniform(bits(key, np.uint64(first_token) + i), 41),
-                )
+                own = alpha[seed, doc, topic]
+                chance = uniform(bits(key, np.uint64(first_token) + i), 41)
                 found[seed, doc, topic] += np.float32(chance * (own + before[topic]) <= own)
                 product *= own + before[topic]
                 before[topic] += np.float32(1)
