@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import topica
+import torch
 
 import torchtopic as tt
 from torchtopic.data.design import Design
@@ -14,7 +15,8 @@ from . import corpora
 from .timing import print_header, print_row, timed
 
 CASES = [("poliblog5k", 20), ("sotu", 20), ("dblp", 20)]
-REFITS, PEER_REFITS = 200, 3
+REFITS, PEER_REFITS = 200, 2
+PEER_SWEEPS = 200  # a fifth of its default, to keep this short
 
 
 def median(repeats: int, call: Any, *arguments: Any, **options: Any) -> float:
@@ -38,11 +40,12 @@ def composition(name: str, size: int, repeats: int) -> None:
     ):
         fit = median(repeats, (model := kind(size, device="cpu")).fit, corpus, **options)
         ours = partial(median, repeats, tt.standard_errors, model, X=design)
+        first = timed(tt.standard_errors, model, X=design, condition=False)[0]
         default, classical = ours(), ours(condition=False)
         other = median(
             repeats, topica.standard_errors, peer, theirs, of="effect", X=design, nsims=25
         )
-        times = (f"{seconds:.2f} s" for seconds in (fit, default, classical, other))
+        times = (f"{seconds:.3f} s" for seconds in (fit, default, first, classical, other))
         print_row(name, kind.__name__, *times, f"{other / classical:.1f}x")
 
 
@@ -51,14 +54,16 @@ def bootstrap(name: str, size: int) -> None:
     options = {"of": "effect", "method": "bootstrap", "X": design}
     model = tt.LDA(size, device="cpu").fit(corpus)
     ours = timed(tt.standard_errors, model, corpus, n_boot=REFITS, **options)[0] / REFITS
-    peer = topica.LDA(size).fit(theirs)
-    other = timed(topica.standard_errors, peer, theirs, n_boot=PEER_REFITS, **options)[0]
+    peer = topica.LDA(size, num_threads=torch.get_num_threads()).fit(theirs, iters=50)
+    other = timed(
+        topica.standard_errors, peer, theirs, n_boot=PEER_REFITS, iters=PEER_SWEEPS, **options
+    )[0]
     print(
         f"\nA refit of LDA on {name}, K={size}: {ours:.2f} s; topica {other / PEER_REFITS:.1f} s."
     )
 
 
-def beside_literal(name: str, size: int, count: int = 40) -> None:
+def beside_literal(name: str, size: int, count: int = 30) -> None:
     """The same resamples, as multiplicities and as copies under a full default fit."""
     corpus = corpora.split(corpora.load(name))[0][::3]
     model = tt.LDA(size, device="cpu").fit(corpus)
@@ -77,11 +82,13 @@ def beside_literal(name: str, size: int, count: int = 40) -> None:
 def run(cases: list[tuple[str, int]], repeats: int) -> None:
     cases = cases or corpora.available(CASES)
     warnings.simplefilter("ignore")
-    print_header("Corpus", "Model", "Fit", "Default", "`condition=False`", "topica", "Faster")
+    print_header(
+        "Corpus", "Model", "Fit", "Default", "`condition=False`", "Again", "topica", "Faster"
+    )
     for name, size in cases:
         composition(name, size, repeats)
     bootstrap(*cases[0])
     print("\nMultiplicities, then literal resamples\n")
     print_header("Corpus", "K", "Median ratio of errors", "Alignment quality", "Share reliable")
-    for name, size in cases[:2]:
+    for name, size in cases[:1]:
         beside_literal(name, size // 2)

@@ -82,6 +82,7 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
     warnings.simplefilter("ignore")
     bills = json.loads((Path(corpora.DATA) / "bills_keywords.json").read_text())
     tt.KeyATM(bills, 9, device="cpu").fit(corpora.load("bills"), iters=20)  # load the kernels
+    tt.SeededLDA(BLOG_KEYWORDS, 20, device="cpu").fit(corpora.load("poliblog5k"), iters=20)
     ours, peer = {"device": "cpu", "seed": 1}, {"num_threads": THREADS, "seed": 1}
     print("Seconds, held-out perplexity and NPMI; keywords among each topic's top ten\n")
     print_header("Model", "Corpus", "torchtopic", "topica", "tomotopy", "Faster")
@@ -99,7 +100,7 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
     compare("SeededLDA, K=20, 300 sweeps", "poliblog5k", fits, BLOG_KEYWORDS)
     fits = [
         lambda d, x: tt.DMR(20, **ours).fit(d, x, iters=300),
-        lambda d, x: topica.DMR(20, **peer).fit(d, x, iters=250, num_samples=2, burn_in=100),
+        lambda d, x: topica.DMR(20, burn_in=100, **peer).fit(d, x, iters=250, num_samples=2),
         lambda d, x: trained(tomotopy.DMRModel(k=20, seed=1), d, 300, x[:, 0]),
     ]
     for corpus in ("poliblog5k", "dblp"):

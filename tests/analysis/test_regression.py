@@ -91,7 +91,7 @@ def test_a_sum_of_topics_is_one_outcome():
 
 
 def test_draws_are_pooled_by_rubins_rules(monkeypatch):
-    monkeypatch.setattr("torchtopic.inference.regression.CELLS", 1500)  # two draws at a time
+    monkeypatch.setattr("torchtopic.inference.regression.CELLS", 24_000)  # two draws at a time
     draws = SHARES + 0.1 * RNG.normal(size=(5, 200, 3))
     fits = [sm.OLS(draw[:, 0], X).fit() for draw in draws]
     between = 1.2 * np.var([fit.params for fit in fits], 0, ddof=1)

@@ -10,7 +10,7 @@ from .bases import stored_numbers
 from .formulas import MAX_COLUMNS
 from .levels import Label
 from .terms import Terms
-from .whitening import Column, learn_whitening
+from .whitening import Column, learn_whitening, product
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +125,7 @@ class Design:
         matrix = self.columns(source, used)
         with np.errstate(all="ignore"):
             matrix -= self._centre
-            matrix = matrix @ self._whitening
+            matrix = product(matrix, self._whitening)
         return self._finite(matrix, variables.used_rows(self.name, used, len(matrix)), 0.0)
 
     def to_json(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from . import checks, variables
 
@@ -62,7 +63,8 @@ def _triangle(matrix: np.ndarray, times: np.ndarray | None = None) -> np.ndarray
     upper: Any = matrix[:0]
     for start in range(0, len(matrix), BLOCK):
         block = matrix[start : start + BLOCK]
-        upper = np.linalg.qr(np.vstack([upper, block if times is None else block @ times]), "r")
+        stacked = np.vstack([upper, block if times is None else product(block, times)])
+        upper = torch.linalg.qr(torch.from_numpy(stacked), "r").R.numpy()
     return upper * np.where(upper.diagonal() < 0, -1, 1)[:, None]
 
 
@@ -111,10 +113,15 @@ def _dependent(name: str, column: Column, others: list[Column]) -> ValueError:
     )
 
 
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """By torch: NumPy's own threads would go on spinning, and slow the work that follows."""
+    return (torch.from_numpy(left) @ torch.tensor(right)).numpy()
+
+
 def one_of_each(design: np.ndarray) -> np.ndarray:
     """The Gram matrix (P, P) of a whitened design (D, P) with its rows weighted by leverage.
 
     That is about one row for each level of a factor, whatever the levels' sizes and coding.
     """
     rows = design.astype(np.float64)
-    return (rows * (rows**2).sum(1, keepdims=True)).T @ rows / len(rows)
+    return product((rows * (rows**2).sum(1, keepdims=True)).T, rows) / len(rows)

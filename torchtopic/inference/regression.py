@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 LINKS = ("identity", "logit")
-CELLS = 2**22  # of a temporary
+CELLS = 2**23  # of a temporary
 MOST_STEPS, TOLERANCE, LEAST = 50, 1e-9, 1e-8  # of the logit's reweighting, and of its mean
 
 
@@ -44,7 +44,7 @@ class Regression:
 
     def determines(self, rows: np.ndarray) -> np.ndarray:
         """Which of the contrasts (Q, P) the documents of positive weight fix: bool (Q,)."""
-        values, vectors = np.linalg.eigh(self._grams(self.weights[:, None])[0].cpu().numpy())
+        values, vectors = np.linalg.eigh(self._gram.cpu().numpy())
         free = rows @ vectors[:, values < 1e-9 * values[-1]]
         return np.linalg.norm(free, axis=1) < 1e-6 * np.linalg.norm(rows, axis=1)
 
@@ -52,7 +52,7 @@ class Regression:
         """Float64 (D, R) -> (R, P)."""
         x, weights = self.design, self.weights[:, None]
         if self.link == "identity":
-            return self._solve(weights, ((weights * x).T @ outcomes).T)
+            return (self._projection @ outcomes).T
         # From the mean, since Newton's steps from 0 are slow to reach a rare topic.
         found = outcomes.new_zeros(outcomes.shape[1], x.shape[1])
         found[:, 0] = ((weights * outcomes).sum(0) / weights.sum()).logit(LEAST)
@@ -69,21 +69,36 @@ class Regression:
     def covariances(self, outcomes: Tensor, coefficients: Tensor) -> Tensor:
         """(C, R, P, P): each way to estimate them, of which a contrast takes the largest."""
         (docs, columns), weights = self.design.shape, self.weights[:, None]
-        mean, linear = self._mean(coefficients), self.link == "identity"
+        linear = self.link == "identity"
+        if linear and self.clusters is None and not (self.robust or self.weighted):
+            explained = (coefficients @ self._gram * coefficients).sum(1)
+            squares = self.weights @ outcomes.square() - explained  # no residual is formed
+            return (torch.linalg.inv(self._gram) * squares[:, None, None] / (docs - columns))[None]
+        mean = self._mean(coefficients)
         bread = torch.linalg.inv(self._grams(weights if linear else weights * mean * (1 - mean)))
         scores = weights * (residuals := outcomes - mean)
         if self.clusters is not None:
             factor = self.groups / (self.groups - 1) * (docs - 1) / (docs - columns)
             found = [factor * bread @ self._cluster_grams(scores) @ bread]
-        elif linear and not self.robust and not self.weighted:
-            found = [bread * (scores * residuals).sum(0)[:, None, None] / (docs - columns)]
         else:
             factor = docs / (docs - columns) if linear else 1
             found = [factor * bread @ self._grams(scores.square_()) @ bread]
         if self.robust:
-            scale = torch.ones_like(weights) if linear else (mean * (1 - mean)).sqrt()
-            found.append(bread @ self._working_meat(residuals / scale, weights * scale) @ bread)
+            scale = 1 if linear else (mean * (1 - mean)).sqrt()
+            meat = self._working_meat(residuals if linear else residuals / scale, weights * scale)
+            found.append(bread @ meat @ bread)
         return torch.stack(found)
+
+    @cached_property
+    def _gram(self) -> Tensor:
+        return self._grams(self.weights[:, None])[0]
+
+    @cached_property
+    def _projection(self) -> Tensor:
+        """(P, D), from outcomes to the linear coefficients."""
+        return self._solve(
+            self.weights[:, None], self.weights[:, None] * self.design
+        ).T.contiguous()
 
     def _working_meat(self, residuals: Tensor, scale: Tensor) -> Tensor:
         """The scores' covariance if residuals (D, R) are noise of one size plus a cluster's own.
@@ -132,12 +147,19 @@ class Regression:
     def _grams(self, weights: Tensor) -> Tensor:
         """The sum of x x' under each column of `weights` (D, R): (R, P, P)."""
         columns = self.design.shape[1]
-        step, total = max(1, CELLS // columns**2), weights.new_zeros(weights.shape[1], columns**2)
         if weights.shape[1] == 1:
             return ((self.design * weights).T @ self.design)[None]
+        step, total = max(1, CELLS // columns**2), weights.new_zeros(weights.shape[1], columns**2)
+        if step >= len(weights):
+            return (self._pairs @ weights).T.unflatten(1, (columns, columns))
         for x, own in zip(self.design.split(step), weights.split(step), strict=True):
             total.addmm_(own.T, (x[:, :, None] * x[:, None]).flatten(1))
         return total.unflatten(1, (columns, columns))
+
+    @cached_property
+    def _pairs(self) -> Tensor:
+        """x x' for each document, (P P, D), where that is small enough to keep."""
+        return (self.design.T[:, None] * self.design.T).flatten(0, 1).contiguous()
 
     def _by_cluster(self, terms: Tensor) -> Tensor:
         """By index_put_, which unlike index_add_ adds in a fixed order on CUDA."""
@@ -150,10 +172,11 @@ class Regression:
     def pooled(self, draws: Iterable[Tensor], width: int) -> "Pooled":
         """From draws of `width` outcomes, each (D, R), as many at once as fit."""
         draws, (docs, columns) = iter(draws), self.design.shape
-        at_once = max(1, CELLS // (width * (docs + columns * (columns + self.groups))))
+        cells = CELLS // 16 if self.design.is_cpu else 8 * CELLS  # in cache, or a GPU's fill
+        at_once = max(1, cells // (width * (docs + columns * (columns + self.groups))))
         found, within = [], torch.zeros((), dtype=torch.float64)
         while some := list(islice(draws, at_once)):
-            outcomes = torch.cat(some, 1).double()
+            outcomes = (torch.cat(some, 1) if len(some) > 1 else some[0]).double()
             coefficients = self.coefficients(outcomes)
             covariances = self.covariances(outcomes, coefficients).unflatten(1, (-1, width))
             found.append(coefficients.unflatten(0, (-1, width)).cpu())

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -229,6 +229,9 @@ class Sampler(TopicModel):
 
     def _draws(self, count: int, corpus: Any) -> Tensor:
         """(S, count, D, K): from the kept states, in turn, or else Dirichlet(N_d theta_d)."""
+        if count == self.sizes["draws"] == self.kept.shape[1]:
+            _ = self.theta_draws  # made once, and kept
+            return cast(Tensor, self._theta_draws)
         if self.kept.shape[1]:
             return self._from_kept(torch.arange(count) * self.kept.shape[1] // count)
         if self.sizes["draws"]:

@@ -36,7 +36,9 @@ class KeywordPrior(FlatBeta):
 
     words: Tensor
     topics: Tensor
+    flat: Tensor  # each cell's place in a seed's table
     members: Tensor
+    lengths: Tensor  # each topic's number of keywords
     pull: Tensor
 
     def __init__(
@@ -49,7 +51,9 @@ class KeywordPrior(FlatBeta):
         for name, tensor in {
             "words": words,
             "topics": topics,
+            "flat": words * width + topics,
             "members": members.float(),
+            "lengths": members.sum(1).float(),
             "pull": pull.float(),
         }.items():
             self.register_buffer(name, tensor, persistent=False)
@@ -66,7 +70,7 @@ class KeywordPrior(FlatBeta):
 
     def _cells(self, table: Tensor) -> Tensor:
         """(S, V, W) -> (S, C)."""
-        return table[:, self.words, self.topics]
+        return table.flatten(1).index_select(1, self.flat)
 
     def _by_topic(self, values: Tensor) -> Tensor:
         """(..., C) -> (..., W)."""
@@ -142,16 +146,13 @@ class KeywordMixture(KeywordPrior):
         )
 
     def frozen(self, counts: Tensor, table: Tensor, heat: float) -> Tensor:
-        totals = super().frozen(counts, table, heat)
-        cells, before = self._cells(counts).float(), self._cells(table)
-        sizes = totals - self.unit * self._beta(heat).float() * counts.shape[1]
-        keyed, rate, own = self._means(cells, sizes.clamp(min=0), self.unit)
-        totals = (totals - keyed).clamp(min=1e-6 * totals) / (1 - rate)
-        mixed = before - cells + own * (rate * totals)[:, self.topics]
+        totals, beta = super().frozen(counts, table, heat), (self.unit * self._beta(heat)).float()
+        cells = self._cells(counts).float()
+        keyed, rate, own = self._means(cells, totals - beta * counts.shape[1], self.unit)
+        totals = (totals - keyed).clamp_(min=1e-6 * totals) / (1 - rate)
         # No less than its count, from which a sweep takes the token's own.
-        table[:, self.words, self.topics] = (
-            torch.maximum(mixed, before) + heat**self.FADING * self.pull
-        )
+        mixed = torch.maximum(own * (rate * totals).index_select(1, self.topics), cells).add_(beta)
+        table.flatten(1).index_copy_(1, self.flat, mixed.add_(self.pull, alpha=heat**self.FADING))
         return totals
 
     def drawn(self, counts: Tensor, table: Tensor, seeds: Tensor, stream: int) -> Tensor:
@@ -171,7 +172,7 @@ class KeywordMixture(KeywordPrior):
         )[..., 0]
         sides = torch.stack([self._by_topic(keyed.float()), free.float()], 2) + 1
         yes, no = self._gamma(sides, seeds, stream, Stream.RATES).unbind(2)
-        odds = yes / no * self.members.amax(1)
+        odds = yes / no * (self.lengths > 0)
         extra = own / self._by_topic(own)[:, self.topics] * (odds * totals)[:, self.topics]
         table[:, self.words, self.topics] = mixed = self._cells(table) + extra
         self.chance = extra / mixed
@@ -181,7 +182,7 @@ class KeywordMixture(KeywordPrior):
         plain, ones = self._unweighted(counts).clone(), torch.ones_like(self.value)
         cells, sizes = self._cells(plain), plain.sum(1)
         plain[:, self.words, self.topics] = 0
-        keyed, lengths = self._by_topic(cells.double()), self.members.sum(1).double()
+        keyed, lengths = self._by_topic(cells.double()), self.lengths.double()
         switches = _rising(ones, keyed) + _rising(ones, sizes - keyed) - _rising(2 * ones, sizes)
         by_topic = switches - _rising(self.keyword_beta * lengths.clamp(min=1), keyed)
         by_cell = fixed_point_sum(_rising(self.keyword_beta * ones, cells))
@@ -198,9 +199,14 @@ class KeywordMixture(KeywordPrior):
 
     def _means(self, cells: Tensor, sizes: Tensor, unit: float) -> tuple[Tensor, Tensor, Tensor]:
         """Each topic's keyword tokens and pi (S, W), and each cell's probability among them."""
-        keyed, mass = self._by_topic(cells), cells + unit * self.keyword_beta
-        rate = ((keyed + unit) / (sizes + 2 * unit)).clamp(max=1 - 1e-6) * self.members.amax(1)
-        return keyed, rate, mass / self._by_topic(mass)[:, self.topics]
+        # In float64 a few float32 add exactly, so the product's order is no matter.
+        keyed, prior = (cells.double() @ self.members.T.double()).float(), unit * self.keyword_beta
+        rate = ((keyed + unit) / (sizes + 2 * unit)).clamp_(0, 1 - 1e-6).mul_(self.lengths > 0)
+        return (
+            keyed,
+            rate,
+            (cells + prior) / keyed.add(self.lengths, alpha=prior).index_select(1, self.topics),
+        )
 
 
 def _rising(prior: Tensor, counts: Tensor) -> Tensor:

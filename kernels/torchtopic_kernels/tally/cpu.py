@@ -18,9 +18,10 @@ def tally(block: Block, topics: Tensor, counts: Tensor) -> None:
 
     Each further part needs a copy of the counts, which pays only where tokens far outnumber cells.
     """
-    workers = threads.count(topics.numel())
+    workers = threads.count(topics.numel() * (1 if block.weights is None else 2))
     available = max(1, workers // len(counts))
-    parts = max(1, min(available, len(block.words) // (4 * counts[0].numel())))
+    scarcity = 4 if block.weights is None else 0.5  # ranges skip weighted tokens by a slow branch
+    parts = max(1, min(available, int(len(block.words) / (scarcity * counts[0].numel()))))
     ranges = min(available // parts, MOST_RANGES)
     copies = torch.zeros(parts - 1, *counts.shape, dtype=counts.dtype)
     threads.launch(
