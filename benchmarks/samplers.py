@@ -111,5 +111,11 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
         lambda d, x: trained(tomotopy.HDPModel(seed=1), d, 150),
     ]
     compare("HDP, defaults, 150 sweeps", "poliblog5k", fits)
-    fits[1:] = None, lambda d, x: trained(tomotopy.HDPModel(initial_k=64, gamma=1, seed=1), d, 150)
-    compare("HDP, the peer from 64 topics", "poliblog5k", fits)
+    fits[0] = lambda d, x: tt.HDP(4, **ours).fit(d, iters=150)
+    compare("HDP, ours held to 4 topics", "poliblog5k", fits)
+    fits = [
+        lambda d, x: tt.HDP(64, **ours).fit(d, iters=150),
+        None,
+        lambda d, x: trained(tomotopy.HDPModel(initial_k=64, gamma=1, seed=1), d, 150),
+    ]
+    compare("HDP, both from 64 topics", "poliblog5k", fits)
