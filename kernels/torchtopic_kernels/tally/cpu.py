@@ -49,7 +49,8 @@ def _tally(parts: int, arguments: tuple[Any, ...]) -> None:
 @threads.serial
 def _tally_part(worker: int, workers: int, ranges: int, *arrays: Any) -> None:
     counts, copies = arrays[-2:]
-    for task in range(worker, len(counts) * (len(copies) + 1) * ranges, workers):
+    start, stop = threads.share(len(counts) * (len(copies) + 1) * ranges, worker, workers)
+    for task in range(start, stop):
         _tally_task(task, ranges, *arrays)
 
 
