@@ -21,7 +21,7 @@ class HDP(Sampler):
     num_topics : int, optional
         The most topics. By default there is room for as many as the corpus asks for. After a fit,
         `num_topics` is the number in use.
-    eta : float, default=0.1
+    eta : float, default=0.5
         The Dirichlet prior on a topic's words. A larger one gives fewer and broader topics.
     gamma : float, default=1
         The concentration of the top-level process.
@@ -44,7 +44,7 @@ class HDP(Sampler):
         self,
         num_topics: int | None = None,
         *,
-        eta: float = 0.1,
+        eta: float = 0.5,
         gamma: float = 1.0,
         seed: int | Sequence[int] = 0,
         device: str | torch.device | None = None,
