@@ -1,20 +1,14 @@
 """STM's shortcuts beside its exact paths: minibatch fits, the encoder, and use as a layer."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
 import torchtopic as tt
 
 from . import corpora, judge
-from .timing import print_header, print_row, timed
+from .timing import median_time, print_header, print_row, timed
 
 CASES = [("poliblog5k", 20), ("poliblog5k", 60), ("sotu", 40), ("dblp", 20)]
-
-
-def median_time(repeats: int, call: Any, *arguments: Any) -> float:
-    return float(np.median([timed(call, *arguments)[0] for _ in range(repeats)]))
 
 
 def minibatches() -> None:

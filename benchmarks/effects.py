@@ -12,15 +12,11 @@ import torchtopic as tt
 from torchtopic.data.design import Design
 
 from . import corpora
-from .timing import print_header, print_row, timed
+from .timing import median_time, print_header, print_row, timed
 
 CASES = [("poliblog5k", 20), ("sotu", 20), ("dblp", 20)]
 REFITS, PEER_REFITS = 200, 2
 PEER_SWEEPS = 200  # a fifth of its default, to keep this short
-
-
-def median(repeats: int, call: Any, *arguments: Any, **options: Any) -> float:
-    return float(np.median([timed(call, *arguments, **options)[0] for _ in range(repeats)]))
 
 
 def prepared(name: str) -> tuple[tt.Corpus, Any, np.ndarray]:
@@ -38,11 +34,11 @@ def composition(name: str, size: int, repeats: int) -> None:
     for kind, options, peer in zip(
         (tt.LDA, tt.STM), ({}, {"prevalence": design}), peers, strict=True
     ):
-        fit = median(repeats, (model := kind(size, device="cpu")).fit, corpus, **options)
-        ours = partial(median, repeats, tt.standard_errors, model, X=design)
+        fit = median_time(repeats, (model := kind(size, device="cpu")).fit, corpus, **options)
+        ours = partial(median_time, repeats, tt.standard_errors, model, X=design)
         first = timed(tt.standard_errors, model, X=design, condition=False)[0]
         default, classical = ours(), ours(condition=False)
-        other = median(
+        other = median_time(
             repeats, topica.standard_errors, peer, theirs, of="effect", X=design, nsims=25
         )
         times = (f"{seconds:.3f} s" for seconds in (fit, default, first, classical, other))

@@ -4,8 +4,6 @@ Every tool starts from lists of words, uses all cores and its default priors, an
 with each seed. Times are medians, and scores are means over the seeds.
 """
 
-import os
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -18,7 +16,7 @@ import torch
 import torchtopic as tt
 
 from . import corpora, judge
-from .timing import in_new_process, print_header, print_row, timed
+from .timing import print_header, print_row, print_tiny_fit, timed
 
 SWEEPS = 500
 LADDER = [20, 30, 45, 60, 80, 100, 125, 150, 175, 200, 250, 300, 400, 500, 750, 1000]
@@ -92,9 +90,4 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
     for name, size in cases:
         compare(name, size, repeats)
 
-    setup = "corpus = tt.datasets.make_corpus(100)"
-    call = "tt.LDA(10, device='cpu').fit(corpus, iters=10, progress=False)"
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-        cold, cached = (in_new_process(setup, call, environment) for _ in range(2))
-    print(f"\nA tiny fit in a new process: {cached:.2f} s; {cold:.1f} s when it has to compile.")
+    print_tiny_fit("tt.LDA(10, device='cpu').fit(corpus, iters=10, progress=False)")

@@ -4,10 +4,8 @@ Both get lists of words and the same design matrix, and use all cores. Both star
 deterministic, so repeats only steady the times, which are medians.
 """
 
-import os
 import subprocess
 import sys
-import tempfile
 import warnings
 from typing import Any
 
@@ -18,7 +16,7 @@ import torchtopic as tt
 from torchtopic.data.design import Design
 
 from . import corpora, judge
-from .timing import in_new_process, print_header, print_row, timed
+from .timing import print_header, print_row, print_tiny_fit, timed
 
 CASES = [
     *((name, size) for name in ("poliblog5k", "sotu", "planted") for size in (20, 60)),
@@ -70,9 +68,4 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
     for name, size in cases:
         compare(name, size, repeats)
 
-    setup = "corpus = tt.datasets.make_corpus(100)"
-    call = "tt.STM(10, device='cpu').fit(corpus, prevalence='~ x', progress=False)"
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-        cold, cached = (in_new_process(setup, call, environment) for _ in range(2))
-    print(f"\nA tiny fit in a new process: {cached:.2f} s; {cold:.1f} s when it has to compile.")
+    print_tiny_fit("tt.STM(10, device='cpu').fit(corpus, prevalence='~ x', progress=False)")
