@@ -5,18 +5,8 @@ from importlib import import_module
 
 import torch
 
-NAMES = [
-    "lda",
-    "samplers",
-    "online",
-    "stm",
-    "amortized",
-    "factorization",
-    "tokenize",
-    "transform",
-    "scale",
-]
-NAMES += ["coherence", "search", "choice", "effects", "coverage"]
+NAMES = ["lda", "samplers", "online", "stm", "amortized", "factorization", "tokenize", "transform"]
+NAMES += ["scale", "coherence", "search", "choice", "effects", "coverage", "neural", "encode"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("name", choices=NAMES)

@@ -1,6 +1,7 @@
 """The corpora that benchmarks run on, split once for all tools."""
 
 import os
+import tempfile
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import torchtopic as tt
+from torchtopic.embedding.vectors import texts_of
 
 DATA = os.environ.get("TORCHTOPIC_DATA")  # a folder of NAME.csv.gz with ready tokens in `text`
 
@@ -58,3 +60,18 @@ def guidance(model: str, topics: np.ndarray, vocabulary: list[str]) -> dict[str,
     best = np.argsort(-topics * topics / topics.sum(0).clip(1e-30), axis=1)[:, :2]
     keywords = {f"topic {k}": [vocabulary[word] for word in own] for k, own in enumerate(best)}
     return {"keywords": keywords} if model in ("keyatm", "seededlda") else {}
+
+
+def planted_embeddings(corpus: tt.Corpus, topics: np.ndarray, width: int = 384) -> np.ndarray:
+    """Float32 (D, width): the sum of words' vectors that follow the planted topics (K, V)."""
+    directions = np.random.default_rng(0).normal(size=(len(topics), width)).astype(np.float32)
+    votes = (topics / topics.sum(0).clip(1e-30)).T.astype(np.float32)
+    return (corpus.tokens.counts @ votes).astype(np.float32) @ directions
+
+
+@cache
+def encoded(name: str, words: bool = False) -> np.ndarray:
+    """MiniLM's vectors of a corpus's documents, or of its words, kept on disk between runs."""
+    corpus, folder = load(name), Path(tempfile.gettempdir()) / "torchtopic-benchmarks"
+    texts = corpus.vocabulary if words else texts_of(corpus)
+    return tt.TextEncoder(cache=folder)(texts).numpy()

@@ -19,9 +19,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import normalize
 
 import torchtopic as tt
 from torchtopic.models import MODELS
+from torchtopic.models.neural import Neural
 from torchtopic.models.sampler import Sampler
 
 from . import corpora, judge
@@ -40,40 +42,48 @@ def ops_match_their_references(selection: str) -> dict[str, Any]:
 
 def agrees_with_the_cpu(name: str, device: str, docs: int) -> dict[str, Any]:
     corpus = tt.datasets.make_corpus(docs)
-    (train, held_out) = corpora.split(corpus)
+    train, held_out = corpora.split(corpus)
     extra = corpora.guidance(name, corpus.topic_word, corpus.vocabulary)
-    options = {
-        "progress": False,
-        **{"dmr": {"prevalence": "~ x"}, "keyatm": {"prevalence": "~ x"}}.get(name, {}),
-    }
+    options: dict[str, Any] = {"progress": False}
+    options |= {"prevalence": "~ x"} if name in ("dmr", "keyatm") else {}
+    new = {}
+    if MODELS[name].EMBEDS == "documents":
+        options["embeddings"], new["embeddings"] = (
+            corpora.planted_embeddings(part, corpus.topic_word) for part in (train, held_out)
+        )
     make = partial(MODELS[name], num_topics=10, **extra)
     there, here = (
         make(seed=[1, 2, 3], device=where).fit(train, **options) for where in (device, "cpu")
     )
+    factors = hasattr(here, "reconstruction_error") and not here.GENERATIVE
     scores = [
-        min(judge.perplexity(batch.replica(i).topic_word.cpu().numpy(), held_out) for i in range(3))
-        if batch.GENERATIVE
-        else float(batch.reconstruction_error.min())
+        float(batch.reconstruction_error.min())
+        if factors
+        else min(
+            judge.perplexity(batch.replica(i).topic_word.cpu().numpy(), held_out) for i in range(3)
+        )
         for batch in (there, here)
     ]
-    score, within = ("perplexity", 0.01) if here.GENERATIVE else ("reconstruction error", 0.001)
+    score, within = ("reconstruction error", 0.001) if factors else ("perplexity", 0.01)
     solo = make(**{**there.settings, "seed": 2}, device=device).fit(train, **options)
     with tempfile.TemporaryDirectory() as folder:
         solo.save(folder)
         loaded = tt.load(folder, "cpu")
-    shares = solo.transform(held_out)
+    shares = solo.transform(held_out, **new)
+    near = 0 if isinstance(solo, Sampler) else 0.02 if isinstance(solo, Neural) else 1e-3
+    gap = float((there.replica(1).doc_topic - solo.doc_topic).abs().max())
     checks = {
         f"{score} within {within:.1%} of the CPU's": abs(scores[0] / scores[1] - 1) < within,
-        "a replica is the solo fit": torch.allclose(
-            there.replica(1).doc_topic, solo.doc_topic, 0, 0 if isinstance(solo, Sampler) else 1e-3
+        f"a replica is the solo fit, within {near}": gap <= near,
+        "transform repeats": torch.equal(shares, solo.transform(held_out, **new)),
+        "loads on the CPU": all(
+            torch.equal(loaded._state()[name], own.cpu()) for name, own in solo._state().items()
         ),
-        "transform repeats": torch.equal(shares, solo.transform(held_out)),
-        "loads on the CPU": torch.equal(loaded.topic_word, solo.topic_word.cpu()),
         "transforms alike there": torch.allclose(
-            loaded.transform(held_out), shares.cpu(), atol=1e-3
+            loaded.transform(held_out, **new), shares.cpu(), atol=1e-3
         ),
     }
-    return {"passed": all(checks.values()), score: scores, **checks}
+    return {"passed": all(checks.values()), score: scores, "replica's gap": gap, **checks}
 
 
 @cache
@@ -107,6 +117,24 @@ def stm_speed(num_docs: int, device: str, **options: Any) -> dict[str, Any]:
         "first call, seconds": first,
         "seconds": seconds,
         "target, seconds": STM_TARGET * num_docs / 1e6,
+    }
+
+
+def neural_speed(name: str, num_docs: int, device: str) -> dict[str, Any]:
+    corpus, model = planted(num_docs), MODELS[name](100, device=device)
+    vectors = corpora.planted_embeddings(corpus, corpus.topic_word) if name == "fastopic" else None
+    model.fit(corpus[:1000], None if vectors is None else vectors[:1000], iters=2, progress=False)
+    iters = None if device == "cuda" else 2
+    seconds, _ = timed(model.fit, corpus, vectors, iters=iters, progress=False)
+    cosines = (
+        normalize(torch.from_numpy(corpus.topic_word).float()) @ normalize(model.topic_word.cpu()).T
+    )
+    return {
+        "passed": bool(np.isfinite(model.history.objective).all()),
+        "documents": num_docs,
+        "history": repr(model.history),
+        "planted topics found": int((cosines.amax(1) > 0.8).sum()),
+        "seconds": seconds,
     }
 
 
@@ -146,6 +174,7 @@ def effects_speed(num_docs: int, refits: int, device: str) -> dict[str, Any]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu")
+    parser.add_argument("only", nargs="*", help="run the steps whose names hold any of these")
     parser.add_argument("--out", type=Path, default=Path("gpu-results.json"))
     parser.add_argument(
         "--rehearse", action="store_true", help="try this script, small, on the CPU"
@@ -164,6 +193,10 @@ def main() -> int:
         **{f"lda K={k}": partial(lda_speed, docs, k, sweeps, device) for k in (100, 1024)},
         "search": partial(search_speed, min(docs // 4, 2000), 4 * sweeps, device),
         "effects and bootstrap": partial(effects_speed, min(docs, 4500), 2 * sweeps, device),
+        **{
+            f"{name} K=100": partial(neural_speed, name, docs, device)
+            for name in ("etm", "fastopic")
+        },
         "stm as a layer": partial(stm_as_a_layer, device),
         "stm K=100": partial(stm_speed, docs, device, iters=min(sweeps, 40)),
         "stm K=100, minibatches": partial(stm_speed, docs, device, iters=sweeps, batch_size=8192),
@@ -176,6 +209,8 @@ def main() -> int:
         "steps": {},
     }
     for name, step in steps.items():
+        if arguments.only and not any(part in name for part in arguments.only):
+            continue
         try:
             outcome = step()
         except Exception:

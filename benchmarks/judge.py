@@ -44,3 +44,9 @@ def npmi(topics: np.ndarray, corpus: Corpus, n: int = 10) -> float:
         pair, alone = both[first, second], both.diagonal()
         scores.append(np.mean(np.log(alone[first] * alone[second]) / np.log(pair) - 1))
     return float(np.mean(scores))
+
+
+def diversity(topics: np.ndarray, n: int = 10) -> float:
+    """The share of all topics' top n words that are distinct."""
+    top = np.argsort(-topics, axis=1)[:, :n]
+    return len(np.unique(top)) / top.size

@@ -4,10 +4,17 @@ import pytest
 import torch
 
 from . import toy as toy_data
+from .on_the_host import ComparedOnTheHost
 
 # Read when a Triton kernel is defined, which is when its op is first called.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+
+
+@pytest.fixture(autouse=torch.cuda.is_available(), scope="session")
+def _compared_on_the_host():
+    with ComparedOnTheHost():
+        yield
 
 
 @pytest.fixture

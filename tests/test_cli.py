@@ -170,3 +170,15 @@ def test_the_demo_finds_known_themes(run, capsys):
     themes += ["tariff trade", "constitution rights", "tax budget"]
     found = [theme for theme in themes if any(set(theme.split()) <= topic for topic in topics)]
     assert len(found) >= 5, found  # which ones come out differs between devices
+
+
+@pytest.mark.parametrize("command", ["fit --topics 3", "search --topics 2,3 --num-seeds 2"])
+def test_embeddings_come_from_a_file(run, command):
+    np.save("vectors.npy", toy_data.encode(toy_data.texts()))
+    np.save("objects.npy", np.array([[{}]] * 60))
+    line = f"{command} toy.csv --out out --model"
+    assert run(f"{line} etm") == run(f"{line} fastopic --embeddings vectors.npy") == 0
+    for wrong in ("toy.csv", "objects.npy"):
+        assert "that numpy.save wrote" in run(f"{line} fastopic --embeddings {wrong}")
+    assert "takes no --embeddings" in run(f"{line} etm --embeddings vectors.npy")
+    assert "takes no --cache" in run(f"{line} lda --cache kept")

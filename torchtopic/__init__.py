@@ -22,9 +22,11 @@ from .analysis.sensitivity import sensitivity
 from .data.batches import Batch
 from .data.corpus import Corpus
 from .data.keywords import keyword_table
+from .embedding.encoders import TextEncoder
 from .models import (
     CTM,
     DMR,
+    ETM,
     HDP,
     LCA,
     LDA,
@@ -32,6 +34,7 @@ from .models import (
     NMF,
     STM,
     EmbeddingLDA,
+    FASTopic,
     KeyATM,
     SeededLDA,
     TopicModel,
@@ -43,6 +46,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CTM",
     "DMR",
+    "ETM",
     "HDP",
     "LCA",
     "LDA",
@@ -52,8 +56,10 @@ __all__ = [
     "Batch",
     "Corpus",
     "EmbeddingLDA",
+    "FASTopic",
     "KeyATM",
     "SeededLDA",
+    "TextEncoder",
     "TopicModel",
     "chain_diagnostics",
     "coherence",

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 from typer import Argument, Option
 
@@ -19,6 +20,7 @@ from .data import checks
 from .data.corpus import Corpus
 from .data.languages import stop_list
 from .datasets import load_sotu
+from .embedding.encoders import DEFAULT, TextEncoder
 from .models import MODELS, STM, TopicModel
 from .reporting.results import FILES, SEARCH_FILES, check_destination, write_results, write_search
 
@@ -34,14 +36,6 @@ TOPICS = 20
 
 File = Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet, or a folder of .txt.")]
 Model = Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")]
-Prevalence = Annotated[str | None, Option(help="A formula: '~ party + s(year)'.")]
-Content = Annotated[str | None, Option(help="A column that the words depend on.")]
-Keywords = Annotated[Path | None, Option(help="A JSON file from topics' names to their words.")]
-Time = Annotated[str | None, Option(help="A column of numbers or dates, for a dynamic keyATM.")]
-NumStates = Annotated[int | None, Option(help="The states that time passes through.")]
-Inference = Annotated[str | None, Option(help="For lda: gibbs, online or batch.")]
-BatchSize = Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")]
-Iters = Annotated[int | None, Option(help="Iterations; by default until converged.")]
 Device = Annotated[str | None, Option(help="By default cuda if there is one.")]
 Progress = Annotated[bool | None, Option(help="By default shown on a terminal.")]
 
@@ -78,46 +72,90 @@ def _read_corpus(
     return corpus
 
 
-def _reads_a_corpus(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `_read_corpus`'s options, and pass it `read`, which has them filled in."""
-    shared = list(inspect.signature(_read_corpus).parameters.values())[1:]
-    own = list(inspect.signature(command).parameters.values())[1:]
+def _model_options(
+    kind: Any,
+    prevalence: Annotated[str | None, Option(help="A formula: '~ party + s(year)'.")] = None,
+    content: Annotated[str | None, Option(help="A column that the words depend on.")] = None,
+    keywords: Annotated[Path | None, Option(help="JSON, from topics' names to words.")] = None,
+    time: Annotated[str | None, Option(help="A column of numbers or dates, for keyatm.")] = None,
+    num_states: Annotated[int | None, Option(help="The states that time passes through.")] = None,
+    inference: Annotated[str | None, Option(help="For lda: gibbs, online or batch.")] = None,
+    encoder: Annotated[str | None, Option(help="A sentence-transformers name or folder.")] = None,
+    cache: Annotated[Path | None, Option(help="A folder that keeps the encoder's work.")] = None,
+    embeddings: Annotated[Path | None, Option(help="A .npy file: a vector for each row.")] = None,
+    batch_size: Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")] = None,
+    iters: Annotated[int | None, Option(help="Iterations; by default until converged.")] = None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that were given, for the constructor and for `fit`, once each is seen to be taken."""
+    given = {
+        name: value for name, value in locals().items() if name != "kind" and value is not None
+    }
 
-    def run(**given: Any) -> None:
-        command(partial(_read_corpus, **{p.name: given.pop(p.name) for p in shared}), **given)
+    def takes(own: Any, name: str) -> list[bool]:
+        if name == "embeddings":  # a file of words' vectors would not say which word is which
+            return [False, own.EMBEDS == "documents"]
+        name = "encoder" if name == "cache" else name
+        return [name in inspect.signature(call).parameters for call in (own, own.fit)]
 
-    run.__name__, run.__doc__ = command.__name__, command.__doc__
-    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return run
+    for name, value in given.items():
+        if isinstance(value, int):  # before a long file is read
+            checks.whole_number(name, value, 1)
+        if not any(takes(kind, name)):
+            able = [key for key, own in MODELS.items() if any(takes(own, name))]
+            raise ValueError(
+                f"--model {kind.NAME} takes no --{name.replace('_', '-')}. "
+                f"Leave it out, or pass --model {' or '.join(able)}."
+            )
+    if "keywords" in given:
+        given["keywords"] = _keywords(given["keywords"])
+    elif takes(kind, "keywords")[0]:
+        raise ValueError(f"--model {kind.NAME} needs --keywords FILE.")
+    if takes(kind, "vocabulary")[0]:
+        raise ValueError(f"--model {kind.NAME} needs word vectors. Use it from Python.")
+    if given.pop("cache", None):
+        given["encoder"] = TextEncoder(encoder or DEFAULT, cache=cache)
+    if embeddings is not None:
+        given["embeddings"] = _embeddings(embeddings)
+    own = {name: value for name, value in given.items() if takes(kind, name)[0]}
+    return own, {name: value for name, value in given.items() if name not in own}
+
+
+def _with_options_of(shared: Callable[..., Any]) -> Callable[[Callable[..., None]], Any]:
+    """Give a command the options of `shared`, and pass it that function with them filled in."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        added, own = (list(inspect.signature(f).parameters.values())[1:] for f in (shared, command))
+
+        def run(*earlier: Any, **given: Any) -> None:
+            command(
+                partial(shared, **{p.name: given.pop(p.name) for p in added}), *earlier, **given
+            )
+
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        return run
+
+    return decorate
 
 
 @app.command()
-@_reads_a_corpus
+@_with_options_of(_model_options)
+@_with_options_of(_read_corpus)
 def fit(
     read: Callable[[Path], Corpus],
+    options_for: Callable[[Any], Any],
     file: File,
     out: Annotated[Path, Option(help="The folder for model/, topics.csv and documents.csv.")],
     model: Model = "lda",
     topics: Annotated[int | None, Option(help="By default 20, the keywords', or found.")] = None,
-    prevalence: Prevalence = None,
-    content: Content = None,
-    keywords: Keywords = None,
-    time: Time = None,
-    num_states: NumStates = None,
-    inference: Inference = None,
-    batch_size: BatchSize = None,
-    iters: Iters = None,
     seed: int = 0,
     device: Device = None,
     progress: Progress = None,
 ) -> None:
     """Fit a topic model to a file of texts."""
     kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
-    settings, options = _model_options(
-        kind, prevalence=prevalence, content=content, keywords=keywords, time=time,
-        num_states=num_states, inference=inference, batch_size=batch_size, iters=iters,
-    )  # fmt: skip
-    size = TOPICS if topics is None and not (kind.FINDS_K or keywords) else topics
+    settings, options = options_for(kind)
+    size = TOPICS if topics is None and not (kind.FINDS_K or "keywords" in settings) else topics
     unfitted = kind(num_topics=size, seed=seed, device=device, **settings)
     check_destination(out := out.expanduser(), file.expanduser(), FILES)
     fitted = unfitted.fit(corpus := read(file), progress=progress, **options)
@@ -127,9 +165,11 @@ def fit(
 
 
 @app.command()
-@_reads_a_corpus
+@_with_options_of(_model_options)
+@_with_options_of(_read_corpus)
 def search(
     read: Callable[[Path], Corpus],
+    options_for: Callable[[Any], Any],
     file: File,
     out: Annotated[Path, Option(help="The folder for search.csv, search.png and lineage.csv.")],
     model: Model = "lda",
@@ -137,14 +177,6 @@ def search(
     num_seeds: Annotated[int, Option(help="Fits at each number of topics.")] = 4,
     held_out: Annotated[bool, Option(help="Score words withheld from the fits.")] = True,
     criteria: Annotated[str, Option(help=f"Any of: {','.join(CRITERIA)}.")] = "",
-    prevalence: Prevalence = None,
-    content: Content = None,
-    keywords: Keywords = None,
-    time: Time = None,
-    num_states: NumStates = None,
-    inference: Inference = None,
-    batch_size: BatchSize = None,
-    iters: Iters = None,
     seed: int = 0,
     device: Device = None,
     progress: Progress = None,
@@ -153,10 +185,7 @@ def search(
     kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
     if not all(size.isdecimal() for size in _items(topics)):
         raise ValueError(f"--topics must be whole numbers, such as 10,20,40; got {topics!r}.")
-    settings, options = _model_options(
-        kind, prevalence=prevalence, content=content, keywords=keywords, time=time,
-        num_states=num_states, inference=inference, batch_size=batch_size, iters=iters,
-    )  # fmt: skip
+    settings, options = options_for(kind)
     check_destination(out := out.expanduser(), file.expanduser(), SEARCH_FILES)
     corpus = read(file)
     held = make_heldout(corpus, seed=seed) if held_out and kind.GENERATIVE else None
@@ -198,38 +227,21 @@ def demo(topics: Annotated[int, Option(help="The number of topics.")] = 20) -> N
         )
 
 
-def _model_options(kind: Any, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those that were given, for the constructor and for `fit`, once each is seen to be taken."""
-
-    def takes(own: Any, name: str) -> list[bool]:
-        return [name in inspect.signature(call).parameters for call in (own, own.fit)]
-
-    given = {name: value for name, value in options.items() if value is not None}
-    for name, value in given.items():
-        if isinstance(value, int):  # before a long file is read
-            checks.whole_number(name, value, 1)
-        if not any(takes(kind, name)):
-            able = [key for key, own in MODELS.items() if any(takes(own, name))]
-            raise ValueError(
-                f"--model {kind.NAME} takes no --{name.replace('_', '-')}. "
-                f"Leave it out, or pass --model {' or '.join(able)}."
-            )
-    if "keywords" in given:
-        given["keywords"] = _keywords(given["keywords"])
-    elif takes(kind, "keywords")[0]:
-        raise ValueError(f"--model {kind.NAME} needs --keywords FILE.")
-    if takes(kind, "vocabulary")[0]:
-        raise ValueError(f"--model {kind.NAME} needs word vectors. Use it from Python.")
-    own = {name: value for name, value in given.items() if takes(kind, name)[0]}
-    return own, {name: value for name, value in given.items() if name not in own}
-
-
 def _keywords(path: Path) -> Any:
     try:
         return json.loads(path.expanduser().read_bytes())
     except ValueError as error:
         raise ValueError(
             f'--keywords must be a JSON file like {{"fruit": ["apple", "pear"]}}; {path}: {error}.'
+        ) from None
+
+
+def _embeddings(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path.expanduser(), "r")
+    except ValueError as error:
+        raise ValueError(
+            f"--embeddings must be a matrix that numpy.save wrote; {path}: {error}"
         ) from None
 
 
@@ -263,5 +275,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="torchtopic")
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError, OSError, ImportError, FloatingPointError) as error:
         sys.exit(f"error: {error}")

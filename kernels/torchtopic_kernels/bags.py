@@ -71,6 +71,12 @@ class Bags:
         given = self.multiplicity
         return self.amounts.new_ones(seeds, len(self)) if given is None else given.contiguous()
 
+    def word_ranges(self, parts: int, num_words: int) -> np.ndarray:
+        """Cuts (parts + 1,) of the vocabulary with about as many entries each, on the CPU."""
+        sample = np.sort(self.words.numpy()[:: 1 + len(self.words) // 1021])
+        cuts = [0, *sample[np.arange(1, parts) * len(sample) // parts], num_words]
+        return np.array(cuts, np.int64)
+
     def padded(self, budget: int, least: int = 1) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Groups of like size as (documents (B,), words (B, E), amounts (B, E)), padded with zeros.
 

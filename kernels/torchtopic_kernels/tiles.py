@@ -44,6 +44,11 @@ def documents(
 
 
 @triton.jit
+def weight_of(weights: tl.tensor, word: tl.tensor, WEIGHTED: tl.constexpr) -> tl.tensor:
+    return tl.load(weights + word).to(tl.float32) if WEIGHTED else 1.0
+
+
+@triton.jit
 def count_topics(
     words: tl.tensor, weights: tl.tensor, topics: tl.tensor, first: tl.tensor, length: tl.tensor,
     DOCS: tl.constexpr, WIDTH: tl.constexpr, WEIGHTED: tl.constexpr,
@@ -54,10 +59,7 @@ def count_topics(
     while step < longest:
         live = step < length
         found = k == tl.load(topics + first + step, live, -1)[:, None]
-        if WEIGHTED:
-            weight = tl.load(weights + tl.load(words + first + step, live, 0))
-            counts += tl.where(found, weight.to(tl.float32)[:, None], 0.0)
-        else:
-            counts += found.to(tl.float32)
+        word = tl.load(words + first + step, live, 0)[:, None]
+        counts += tl.where(found, weight_of(weights, word, WEIGHTED), 0.0)
         step += 1
     return counts

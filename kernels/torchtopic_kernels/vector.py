@@ -124,6 +124,16 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 
 @intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
+        return builder.extract_element(Value(builder, arguments[0]).summed().raw, INT(0))
+
+    return nb.float32(vector), emit
+
+
+@intrinsic
 def some(_: Any, mask: Any) -> Any:
     """Whether the mask holds in any lane."""
 

@@ -61,7 +61,7 @@ def test_whole_clusters_are_resampled(corpus):
 @pytest.mark.filterwarnings("ignore:The corpus lacks these key", "ignore:The topics .* hold")
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_gives_top_words_and_quality(corpus, name):
-    model = toy_data.maker(name)(3).fit(corpus)
+    model = toy_data.maker(name)(3).fit(toy_data.with_texts(corpus))
     for row, words in zip(boot(model, 6, of="top_words", topn=5), model.top_words(5), strict=True):
         assert [word for word, *_ in row.words] == words
         assert (

@@ -172,5 +172,5 @@ def test_wrong_arguments_are_named(lda, monkeypatch):
         eval_heldout(lda, TEST)
     monkeypatch.setattr(tt.LDA, "GENERATIVE", False)
     for score in (perplexity, completion, eval_heldout, training_likelihood):
-        with pytest.raises(ValueError, match="LDA gives words no probabilities"):
+        with pytest.raises(ValueError, match="LDA predicts no unseen words"):
             score(lda, TEST)

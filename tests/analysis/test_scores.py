@@ -45,7 +45,7 @@ def test_each_kind_of_model_is_scored(name, toy):
     assert_allclose(coherence(model, topn=4), coherence(model.top_words(4), held.documents))
     for score, given in [(dispersion, None), (eval_heldout, held), (perplexity, toy[54:])]:
         if not model.GENERATIVE:
-            with pytest.raises(ValueError, match="gives words no probabilities"):
+            with pytest.raises(ValueError, match="predicts no unseen words"):
                 score(model, given)
         elif score is dispersion:
             assert score(model).dispersion > 0

@@ -113,7 +113,7 @@ def test_chunks_hooks_and_joined_sizes_change_nothing(corpus, model, monkeypatch
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_scans(corpus, model):
     seeds, extra = 1 if model == "lsa" else 4, toy_data.maker(model).extra
-    search = tt.search_k(corpus, [4, 9], model, num_seeds=seeds, **extra)
+    search = tt.search_k(toy_data.with_texts(corpus), [4, 9], model, num_seeds=seeds, **extra)
     assert np.isfinite(search.to_frame()[["coherence", "exclusivity"]]).all(axis=None)
     assert ("dispersion" in search[0]) == MODELS[model].GENERATIVE
     assert ("reconstruction_error" in search[0]) == (model in ("nmf", "lsa", "lca"))

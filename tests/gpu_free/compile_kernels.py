@@ -19,6 +19,7 @@ from triton.backends.compiler import GPUTarget
 from torchtopic_kernels.block import MAX_TOPICS
 from torchtopic_kernels.expected import expected
 from torchtopic_kernels.histogram import add_histogram
+from torchtopic_kernels.mixture import mixture
 from torchtopic_kernels.newton import newton
 from torchtopic_kernels.newton.reference import shares
 from torchtopic_kernels.seat import seat
@@ -52,7 +53,14 @@ def compile_only(kernel, grid):
 
 
 def launch_everything():
-    for size, extras in [(3, True), (20, False), (100, True), (1024, False), (MAX_TOPICS, False)]:
+    for size, extras in [
+        (3, True),
+        (20, False),
+        (100, True),
+        (1024, False),
+        (600, True),
+        (MAX_TOPICS, False),
+    ]:
         seeds = 1 + extras
         block, topics, width = random_block([3, 2], 5, size, extras=extras, seeds=seeds)
         block = replace(block, first_token=2**33 * extras)
@@ -63,13 +71,14 @@ def launch_everything():
         prior = table if extras else torch.ones(seeds, 1, 1)
         fill_table(counts, prior, table, backend="cuda")
         totals = fill_table(counts, prior, table, keys, 1, backend="cuda")
-        alpha, own = torch.ones(seeds, 1 + extras, width), torch.ones(seeds, 1 + extras)
+        alpha, own = torch.ones(seeds, 1 + (size == 100), width), torch.ones(seeds, 1 + extras)
         sweep(block, topics, table, totals, alpha, own, keys.int(), keys, 1, backend="cuda")
         seat(block, topics, torch.ones(seeds, 2, width), keys, 1, backend="cuda")
     for size in (3, 20, 60, 128, 1024):
         bags, table, mean, precision = problem([3, 2], size)
         newton(bags, table, mean, precision, mean.clone(), 1, spread=True, backend="cuda")
         expected(bags, shares(mean), shares(mean), table, backend="cuda")
+        mixture(bags, shares(mean), table[..., :size], backend="cuda")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import torch
 import torchtopic as tt
 from torchtopic.inference import amortize
 from torchtopic.inference.classes import Classes
+from torchtopic.inference.descent import Descent
 from torchtopic.inference.em import EM
 from torchtopic.inference.gibbs import Gibbs
 from torchtopic.inference.nonnegative import Divergence, Frobenius
@@ -22,6 +23,7 @@ from .. import toy
 from .pretend import DEVICE, Pretending
 
 ENGINES = {"stm": EM, "ctm": EM, "nmf": Frobenius, "lsa": Lanczos, "lca": Classes}
+ENGINES |= {"etm": Descent, "fastopic": Descent}
 
 
 def reads_by_step(engine, mode):
@@ -56,11 +58,12 @@ def check(name, mode):
     # A sampler reads at the pilot's end and to test convergence; EM tests it between steps.
     assert sum(map(bool, reads)) == (sampler and 1 + model.PILOT), reads
 
-    batch = next(iter(corpus.loader(7)))
+    batch = next(iter(toy.loader(model, corpus, 7)))
     shares = model.transform(corpus)
     tensors = [model.topic_word, model.doc_topic, shares, model(batch), model.loss(batch)]
     data = {"data": batch.metadata} if covariates else {}
-    tensors += [model(batch.counts, **data), model(batch.to(DEVICE))]
+    dense = batch.counts if batch.embeddings is None else batch.embeddings
+    tensors += [model(dense, **data), model(batch.to(DEVICE))]
     if name == "stm":
         tensors += [model.topic_correlation, model.covariance, model.content_topic_word]
         assert len(model.content_table()) == 12
@@ -68,6 +71,9 @@ def check(name, mode):
         amortize.STEPS = 3
         amortized = tt.CTM(3, refine_steps=1, device=DEVICE).fit(corpus, iters=3, batch_size=30)
         tensors += [amortized.transform(corpus), amortized.loss(batch)]
+    if name == "etm":
+        tuned = tt.ETM(3, encoder=toy.encode, fine_tune=True, device=DEVICE).fit(corpus, iters=3)
+        tensors += [tuned.word_embeddings, tuned.topic_embeddings]
     if name == "keyatm":
         exact = make(3, weights=None, device=DEVICE).fit(corpus, iters=10)
         tensors += [exact.keyword_rate, exact.theta_draws]
@@ -80,7 +86,7 @@ def check(name, mode):
     if isinstance(model, Factorization):
         assert model.reconstruction_error.shape == (2,)
         tensors += [MODELS[name](3, device=DEVICE).build(corpus).loss(batch)]
-    else:
+    elif not model.EMBEDS:
         tensors += [model.theta_draws, model.draw_theta(corpus[:2])]
     assert all(tensor.device == DEVICE for tensor in tensors)
     groups = sorted(map(sorted, model.top_words(6)[0]))
@@ -89,13 +95,13 @@ def check(name, mode):
     assert model.coherence().size == 3 * len(model.seeds)
     one = model.replica(0)
     for options in ({}, {"method": "bootstrap", "n_boot": 2, "of": "top_words"}):
-        if options or not isinstance(model, Factorization):
+        if options or not (isinstance(model, Factorization) or model.EMBEDS):
             asked = options or {"formula": "~ g", "cluster": "side", "nsims": 2}
             assert len(tt.standard_errors(one, **asked)) == 3
     assert len(tt.search_k(corpus, [2, 3], name, device=DEVICE, iters=3, **make.extra)) == 2
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)
-        loaded = tt.load(folder, "cpu")
+        loaded = tt.load(folder, "cpu", encoder=make.extra.get("encoder"))
     assert torch.equal(loaded.topic_word, model.topic_word.cpu())
     torch.testing.assert_close(loaded.transform(corpus), shares.cpu())
 

@@ -15,8 +15,9 @@ from torchtopic.models import MODELS
 from .. import toy as toy_data
 
 SAMPLERS = ["lda", "keyatm", "seededlda", "embeddinglda", "dmr", "hdp"]  # replicas are bit for bit
-NAMES = [*SAMPLERS, "stm", "ctm", "nmf", "lsa", "lca"]
+NAMES = [*SAMPLERS, "stm", "ctm", "nmf", "lsa", "lca", "etm", "fastopic"]
 SIGNED = {"lsa"}  # their topics are directions, which contrast the groups, and not distributions
+DRAWN = {"etm": {"rtol": 0.02, "atol": 0}}  # its loss is estimated from a draw
 MORE_TOPICS_THAN_DATA = pytest.mark.filterwarnings("ignore:num_topics is .* documents with tokens")
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The corpus lacks these key",
@@ -25,9 +26,18 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+def reading_counts(kind):
+    if kind.EMBEDS == "documents":
+        pytest.skip("it reads embeddings, as tests/models/test_embedded.py tests")
+
+
+def first_batch(model, corpus, size=100):
+    return next(iter(toy_data.loader(model, corpus, size)))
+
+
 def seeded(kind, seed):
     """A model that its seed matters to, as it does to each of a batch."""
-    return kind(**{**kind(3, seed=[0, 1]).settings, "seed": seed})
+    return kind(**{**kind(3, seed=[0, 1]).settings, **kind.extra, "seed": seed})
 
 
 @pytest.fixture(params=NAMES, scope="module")
@@ -111,7 +121,9 @@ class TestRows:
         model = kind(3, seed=1).fit(rows)
         assert_distributions(model, model.doc_topic, (60, 3))
         assert (model.doc_lengths == 0).nonzero().tolist() == [[1]]
-        torch.testing.assert_close(model.doc_topic[1], model.transform([[]])[0])
+        torch.testing.assert_close(model.doc_topic[1], model.transform(rows[:2])[1])
+        if kind.EMBEDS != "documents":
+            torch.testing.assert_close(model.doc_topic[1], model.transform([[]])[0])
         shares = model.doc_topic
         best = shares.argmax(1)
         assert (shares[2] - shares[5]).norm() < (shares[2] - shares[4]).norm()
@@ -129,12 +141,11 @@ class TestRows:
         np.testing.assert_allclose(plain.topic_table()["share"], padded.topic_table()["share"])
         np.testing.assert_allclose(plain.coherence(), padded.coherence())
         assert padded.doc_lengths[padded.top_documents(100)["row"]].all()
-        torch.testing.assert_close(
-            *(
-                m.loss(next(iter(tt.Corpus.from_documents(rows).loader(100))))
-                for m, rows in [(plain, documents), (padded, [[]] * 40 + documents)]
-            )
+        losses = (
+            m.loss(first_batch(m, tt.Corpus.from_documents(rows)))
+            for m, rows in [(plain, documents), (padded, [[]] * 40 + documents)]
         )
+        torch.testing.assert_close(*losses, **DRAWN.get(kind.NAME, {}))
 
     def test_the_index_plays_no_part(self, kind):
         table = toy_data.table().sample(frac=1, random_state=0).set_axis(range(100, 520, 7))
@@ -182,7 +193,7 @@ class TestInputs:
             kind(3).fit(toy, **wrong)
 
     def test_options_are_keyword_only(self, kind, fitted, toy):
-        by_position = kind.NAME in ("dmr", "embeddinglda")  # covariates, and embeddings
+        by_position = kind.NAME in ("dmr", "embeddinglda") or bool(kind.EMBEDS)
         for call in [fitted.transform, kind(3).fit][: 2 - by_position]:
             with pytest.raises(TypeError, match="positional"):
                 call(toy, list(range(60)))
@@ -198,7 +209,7 @@ class TestInputs:
 
     @MORE_TOPICS_THAN_DATA
     def test_many_topics_on_few_words(self, kind):
-        corpus = tt.datasets.make_corpus(100, 5, 300, 50)
+        corpus = toy_data.with_texts(tt.datasets.make_corpus(100, 5, 300, 50))
         model = kind(200).fit(corpus, iters=30)
         for shares in (model.doc_topic, model.transform(corpus)):
             assert_distributions(model, shares, (100, model.num_topics if model.FINDS_K else 200))
@@ -219,6 +230,7 @@ class TestTransform:
         assert (copies == copies[0]).all()
 
     def test_every_form_gives_the_same_shares(self, fitted, toy):
+        reading_counts(fitted)
         backwards = tt.Corpus.from_counts(toy.counts[:, ::-1], toy.vocabulary[::-1])
         loud = [f"The {text.upper()}, zebra!" for text in toy_data.texts()]
         filtered = tt.Corpus.from_texts(loud, max_words=3, lowercase=False)
@@ -228,6 +240,7 @@ class TestTransform:
             assert torch.equal(fitted.transform(form), fitted.transform(toy))
 
     def test_a_bare_matrix_must_have_the_models_columns(self, fitted):
+        reading_counts(fitted)
         for call in (fitted.transform, fitted):
             with pytest.raises(ValueError, match="17 columns .* 18 words"):
                 call(torch.ones(2, 17))
@@ -235,11 +248,13 @@ class TestTransform:
             fitted.transform(np.full((1, 18), 0.3))
 
     def test_unknown_words_alone_are_reported(self, fitted):
+        reading_counts(fitted)
         with pytest.warns(UserWarning, match="Rows 1 hold none"):
             shares = fitted.transform(["apple", "zebra", ""])
         assert torch.equal(shares[1], shares[2])
 
     def test_raw_text_after_supplied_tokens_is_reported(self, kind, toy):
+        reading_counts(kind)
         model = kind(3).fit(toy, iters=20)
         with pytest.warns(UserWarning, match="supplied tokens"):
             assert torch.equal(model.transform(toy_data.texts()), model.transform(toy))
@@ -268,9 +283,10 @@ class TestSeeds:
         assert batch.coherence().shape == (2, 3)
         assert batch.topic_table()["seed"].tolist() == [5, 5, 5, 1, 1, 1]
         for i, seed in enumerate([5, 1]):
+            near = 0.01 if kind.NAME in ("etm", "fastopic") else 1e-3  # Adam magnifies rounding
             replica, solo = batch.replica(i), seeded(kind, seed).fit(toy)
             assert replica.top_words() == solo.top_words() == batch.top_words()[i]
-            torch.testing.assert_close(replica.doc_topic, solo.doc_topic, rtol=0, atol=1e-3)
+            torch.testing.assert_close(replica.doc_topic, solo.doc_topic, rtol=0, atol=near)
             if kind.NAME in SAMPLERS:
                 assert_same_fit(replica, solo)
         assert kind(3, seed=[1]).fit(toy, iters=5).doc_topic.shape == (1, 60, 3)
@@ -279,22 +295,27 @@ class TestSeeds:
 class TestLayer:
     def test_forward_agrees_with_transform(self, fitted, toy):
         backwards = tt.Corpus.from_counts(toy.counts[:, ::-1], toy.vocabulary[::-1])
-        dense = torch.tensor(toy.counts.toarray())
-        for batches in (toy.loader(59), backwards.loader(16), [dense, dense[:0]]):
+        whole = first_batch(fitted, toy)
+        dense = whole.counts.long() if whole.embeddings is None else whole.embeddings
+        loaders = toy_data.loader(fitted, toy, 59), toy_data.loader(fitted, backwards, 16)
+        for batches in (*loaders, [dense, dense[:0]]):
             shares = torch.cat([fitted(batch) for batch in batches])
             torch.testing.assert_close(shares, fitted.transform(toy), rtol=0, atol=1e-3)
 
     def test_gradients_reach_the_counts(self, fitted, toy):
+        reading_counts(fitted)
         counts = torch.tensor(toy.counts[:4].toarray(), dtype=torch.float32, requires_grad=True)
         fitted(counts)[0, 0].backward()
         assert counts.grad[0].abs().min() > 0
         assert not counts.grad[1:].any()
 
     def test_the_loss_is_a_mean_that_fitting_lowers(self, kind, fitted, toy):
-        counts = next(iter(toy.loader(60))).counts
-        assert fitted.loss(counts).shape == ()
-        torch.testing.assert_close(fitted.loss(counts.repeat(3, 1)), fitted.loss(counts))
-        assert fitted.loss(counts) < kind(3).build(toy).loss(counts)
+        once, thrice = first_batch(kind, toy), first_batch(kind, toy[list(range(60)) * 3], 180)
+        assert fitted.loss(once).shape == ()
+        torch.testing.assert_close(
+            fitted.loss(thrice), fitted.loss(once), **DRAWN.get(kind.NAME, {})
+        )
+        assert fitted.loss(once) < kind(3).build(toy).loss(once)
 
     def test_state_moves_into_a_built_model(self, kind, fitted, toy):
         built = kind(3).build(toy[:5])
@@ -303,7 +324,7 @@ class TestLayer:
         assert built.top_words() == fitted.top_words()
 
     def test_copies_and_casts(self, fitted, toy):
-        batch, pickled = next(iter(toy.loader(9))), pickle.dumps(fitted)
+        batch, pickled = first_batch(fitted, toy, 9), pickle.dumps(fitted)
         assert toy_data.texts()[0].encode() not in pickled
         assert torch.equal(pickle.loads(pickled)(batch), fitted(batch))
         doubled = copy.deepcopy(fitted).double()
@@ -327,6 +348,7 @@ class TestLayer:
             torch.set_default_dtype(torch.float32)
 
     def test_wrong_batches(self, fitted):
+        reading_counts(fitted)
         stemmed = tt.Corpus.from_texts(["apple"], stem="english")
         with pytest.raises(ValueError, match="other text settings"):
             fitted(next(iter(stemmed.loader(1))))
@@ -345,7 +367,7 @@ class TestSaving:
         corpus = tt.Corpus.from_dataframe(table, stem="english", ngrams=2, min_df=3)
         model = kind(np.int64(3), seed=seed).fit(corpus, iters=30)
         model.save(tmp_path / "model")
-        loaded = tt.load(tmp_path / "model")
+        loaded = tt.load(tmp_path / "model", encoder=kind.extra.get("encoder"))
         assert (type(loaded), loaded.settings) == (MODELS[kind.NAME], model.settings)
         assert_same_fit(loaded, model)
         assert {"café", "天气", "天气 run"} <= set(loaded.vocabulary)
@@ -362,6 +384,7 @@ class TestSaving:
             assert private.encode() not in b"".join(files.values())
 
     def test_a_tokenizer_is_passed_again(self, kind, tmp_path):
+        reading_counts(kind)
         texts = [text.replace(" ", "-x ") for text in toy_data.texts()]
         corpus = tt.Corpus.from_texts(texts, tokenizer=str.split)
         model = kind(3).fit(corpus, iters=20)

@@ -12,15 +12,18 @@ from torchtopic_kernels.block import Block, padded
 class Backend:
     name: str
     device: str
+    slow: bool = False  # the interpreter, at one document a program
 
 
-@pytest.fixture(params=["reference", "cpu", "cpu-sparse", "cuda"])
+@pytest.fixture(params=["reference", "cpu", "cpu-sparse", "cuda", "cuda-sparse"])
 def sweeper(request, monkeypatch):
     """Each way that a sweep can run."""
-    from torchtopic_kernels.sweep import cpu
-
-    monkeypatch.setattr(cpu, "SPARSE_FROM", 1 if request.param == "cpu-sparse" else 2**14)
-    return backend_named(request.param.removesuffix("-sparse"))
+    backend = backend_named(request.param.removesuffix("-sparse"))
+    if backend.name != "reference":
+        least = 1 if request.param.endswith("-sparse") else 2**14
+        monkeypatch.setattr(f"torchtopic_kernels.sweep.{backend.name}.SPARSE_FROM", least)
+    backend.slow = request.param == "cuda-sparse" and backend.device == "cpu"
+    return backend
 
 
 @pytest.fixture(params=["reference", "cpu", "cuda"])

@@ -63,6 +63,8 @@ def test_the_enumeration_has_the_known_marginal():
 def test_the_exact_sweep_samples_the_posterior(sweeper, monkeypatch):
     """Each copy of the corpus has its own three words, so that one seed holds many chains."""
     copies, device, name = 4096, sweeper.device, sweeper.name
+    if sweeper.slow:
+        pytest.skip("the interpreter takes minutes over so many documents")
     if name == "cuda" and device == "cpu":
         monkeypatch.setattr("torchtopic_kernels.tiles.CELLS", 2**16)
         monkeypatch.setattr("torchtopic_kernels.tally.cuda.TOKENS", 2**15)

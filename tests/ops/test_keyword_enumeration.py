@@ -54,6 +54,8 @@ def prior_of(name, chains):
 def test_the_exact_sweep_samples_the_posterior(sweeper, monkeypatch, name):
     """To the prior each copy of the corpus is a seed; to the sweep, three more words of one."""
     copies, device, backend = 4096, sweeper.device, sweeper.name
+    if sweeper.slow:
+        pytest.skip("the interpreter takes minutes over so many documents")
     if backend == "cuda" and device == "cpu":
         monkeypatch.setattr("torchtopic_kernels.tiles.CELLS", 2**16)
         monkeypatch.setattr("torchtopic_kernels.tally.cuda.TOKENS", 2**15)

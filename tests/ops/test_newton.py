@@ -88,7 +88,7 @@ def test_steps_descend_to_the_mode_where_the_hessian_is_indefinite(backend):
         np.testing.assert_allclose(here, best.x, atol=1e-3)
 
 
-@pytest.mark.parametrize("num_topics", [1, 3, 8, 9, 33])
+@pytest.mark.parametrize("num_topics", [1, 3, 8, 9, 33, 70])
 def test_back_ends_agree(backend, num_topics, monkeypatch):
     if backend.name == "cuda":
         monkeypatch.setattr("torchtopic_kernels.newton.cuda.STRANDS", 2)

@@ -8,15 +8,18 @@ import torch
 from scipy import stats
 
 from torchtopic_kernels.block import Block, padded
+from torchtopic_kernels.random.reference import bits, stream_key, uniform
 from torchtopic_kernels.sweep import sweep
 from torchtopic_kernels.tally import tally
 
-from .conftest import random_block
+from .conftest import backend_named, random_block
 
 
 @pytest.fixture
 def wide_tiles(sweeper, monkeypatch):
     """The interpreter is quick only with many documents in one program."""
+    if sweeper.slow:
+        pytest.skip("the interpreter takes minutes over so many documents")
     if sweeper.name == "cuda" and sweeper.device == "cpu":
         monkeypatch.setattr("torchtopic_kernels.tiles.CELLS", 2**17)
 
@@ -39,6 +42,8 @@ def swept(block, topics, width, sizes, backend, *, alpha_rows=1, seeds=(4, 2**62
 @pytest.mark.parametrize("num_topics", [1, 3, 33, 300])
 def test_dense_back_ends_draw_what_the_reference_draws(backend, monkeypatch, num_topics, extras):
     monkeypatch.setattr("torchtopic_kernels.sweep.cpu.SPARSE_FROM", 2**14)
+    if backend.name == "cuda":
+        monkeypatch.setattr("torchtopic_kernels.sweep.cuda.SPARSE_FROM", 2**14)
     lengths = [0, 140, 3, 1, 17] if num_topics > 3 else [5, 0, 1, 9, 2] * 8 + [140]
     options = {"alpha_rows": len(lengths) if extras else 1}
     found = []
@@ -88,8 +93,40 @@ def test_a_draw_follows_its_conditional(sweeper, wide_tiles, num_topics, old, ow
         assert stats.chisquare(observed, expected).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("extras", [False, True])
+def test_the_gpus_sparse_draw_falls_in_the_bucket_that_its_number_picks(monkeypatch, extras):
+    """The first token's draw, exactly: the document's own topics by slot, then the prior's."""
+    backend, size, docs = backend_named("cuda"), 70, 40
+    monkeypatch.setattr("torchtopic_kernels.sweep.cuda.SPARSE_FROM", 1)
+    block, topics, width = random_block(
+        [4] * docs, 13, size, backend.device, extras=extras, seeds=1
+    )
+    generator, keys = torch.Generator().manual_seed(0), torch.tensor([4])
+    table, totals = (
+        40 + 40 * torch.rand(1, 13, width, generator=generator),
+        1 + torch.rand(1, width, generator=generator),
+    )
+    alpha = (torch.arange(width) < size) * (1.0 if extras else 0.05) * torch.ones(1, 1, 1)
+    given = table, totals, alpha, torch.ones(1, 1), torch.tensor([size]).int(), keys
+    new = topics.clone()
+    sweep(block, new, *(tensor.to(backend.device) for tensor in given), 7, backend="cuda")
+    chances = uniform(bits(stream_key(keys, 7), 4 * torch.arange(docs)))
+    rows = (
+        own.cpu().view(docs, 4).tolist()
+        for own in (topics, block.words, block.token_weights(), new)
+    )
+    for chance, old, words, weights, drawn in zip(chances, *rows, strict=True):
+        row, counts = table[0, words[0]].clone(), dict.fromkeys(old, 0)
+        row[old[0]] -= weights[0]
+        for topic, weight in zip(old[1:], weights[1:], strict=True):
+            counts[topic] += weight
+        order = [*counts, *range(size)]
+        mass = torch.tensor([*counts.values(), *alpha[0, 0, :size]]) * (row / totals[0])[order]
+        assert drawn[0] == order[torch.searchsorted(mass.cumsum(0), chance * mass.sum())]
+
+
 def test_seeds_may_differ_in_size_or_sit_out(sweeper):
-    block, topics, width = random_block([6, 30, 2], 13, 3, sweeper.device)
+    block, topics, width = random_block([6, 30, 2, 257], 13, 3, sweeper.device)
     found = swept(block, topics, width + 8, [12, 0], sweeper.name)
     assert 3 <= found[0].max() < 12
     assert torch.equal(found[1], topics[1].cpu())

@@ -179,7 +179,7 @@ def _refits(
     room = (
         1
         if model.FINDS_K
-        else room_for(subject.tokens, 4 * model.num_topics, model._working_device)
+        else room_for(subject.tokens, 4 * model.num_topics, model._working_device, model)
     )
     size = units.max() + 1
     for first in range(0, count, room):
@@ -194,7 +194,7 @@ def _refits(
         seeds = [int(g.integers(2**62)) for g in generators]
         batch = None if hook else model._resampled(subject.corpus, torch.from_numpy(times), seeds)
         if batch is not None:
-            yield Refits(*batch, times, seeds, True)
+            yield Refits(*batch, times, seeds, subject.has_posterior)
         else:
             yield from (_literal(subject, hook, *pair) for pair in zip(times, seeds, strict=True))
 
@@ -203,7 +203,7 @@ def _literal(subject: Subject, hook: Any, times: np.ndarray, seed: int) -> Refit
     """A fit to a copy of the rows, for a model whose engine takes no multiplicities."""
     model, rows = subject.model, np.repeat(np.arange(len(times)), times)
     if hook is None:
-        fits = Fits.like(model, Corpus(subject.tokens), model.settings).subset(rows)
+        fits = Fits.like(model, Corpus(subject.tokens), model.settings, subject.corpus).subset(rows)
         again = fits.one(model.num_topics, seed)
     else:
         again = hook(rows)

@@ -62,15 +62,20 @@ class Fits:
                 f"It takes {checks.listing(sorted(own | of_fit))}."
             )
         settings = {name: value for name, value in given.items() if name in own}
-        return Fits(corpus, kind, settings, {n: v for n, v in given.items() if n not in own})
+        options = {name: value for name, value in given.items() if name not in own}
+        if kind.EMBEDS:
+            options = kind(num_topics=1, **settings)._shared_options(corpus, options)
+        return Fits(corpus, kind, settings, options)
 
     @staticmethod
-    def like(model: TopicModel, corpus: Corpus, settings: Mapping[str, Any]) -> "Fits":
-        """As `model` was fitted, with these of its settings."""
+    def like(
+        model: TopicModel, corpus: Corpus, settings: Mapping[str, Any], documents: Any
+    ) -> "Fits":
+        """As `model` was fitted, with these of its settings. `documents` may have the texts."""
         own = {
             name: value for name, value in settings.items() if name not in ("num_topics", "seed")
         }
-        options = {n: v for n, v in model._fit_arguments().items() if v is not None}
+        options = {n: v for n, v in model._refit_arguments(documents).items() if v is not None}
         return Fits(
             corpus, type(model), {**own, **model._unsaved_settings, "device": model.device}, options
         )
@@ -85,7 +90,8 @@ class Fits:
 
     @property
     def covariates(self) -> dict[str, Any]:
-        return {name: value for name, value in self.options.items() if name in PER_DOCUMENT}
+        by_word = {"embeddings"} if self.kind and self.kind.EMBEDS == "words" else set()
+        return {n: v for n, v in self.options.items() if n in PER_DOCUMENT and n not in by_word}
 
     def each(
         self, seeds: Mapping[int, list[int]], keep_draws: bool = False
@@ -120,7 +126,11 @@ class Fits:
         together = joins_sizes(device) and self.kind is LDA
         for _, alike in groupby(seeds, lambda k: (k - 1).bit_length() if together else k):
             sizes = list(alike)
-            room = 1 if self.kind.FINDS_K else room_for(self.corpus.tokens, max(sizes), device)
+            room = (
+                1
+                if self.kind.FINDS_K
+                else room_for(self.corpus.tokens, max(sizes), device, self.kind)
+            )
             pairs = [(size, seed) for size in sizes for seed in seeds[size]]
             for start in range(0, len(pairs), room):
                 chunk = groupby(pairs[start : start + room], lambda pair: pair[0])
@@ -146,11 +156,12 @@ class Fits:
         return self.kind(num_topics=size, seed=seeds, **{**start, **self.settings})
 
 
-def room_for(tokens: Tokens, size: int, device: torch.device) -> int:
+def room_for(tokens: Tokens, size: int, device: torch.device, kind: Any) -> int:
     """How many seeds of `size` topics may run together."""
     budget = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else BUDGET
     cells = 48 * len(tokens.vocabulary) + 16 * len(tokens)
-    return max(1, budget // (size * cells + 2 * len(tokens.words) + 1))
+    vectors = 2**14 * len(tokens.vocabulary) * bool(kind.EMBEDS)  # with their optimiser's state
+    return max(1, budget // (size * cells + vectors + 2 * len(tokens.words) + 1))
 
 
 def joins_sizes(device: torch.device) -> bool:

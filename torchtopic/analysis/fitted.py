@@ -50,7 +50,7 @@ def built(model: Any) -> TopicModel:
 def generative(model: Any, score: str) -> TopicModel:
     if not built(model).GENERATIVE:
         raise ValueError(
-            f"{type(model).__name__} gives words no probabilities, so it has no {score}. "
+            f"{type(model).__name__} predicts no unseen words, so it has no {score}. "
             "Compare such fits by coherence, exclusivity or topic_diversity."
         )
     return model

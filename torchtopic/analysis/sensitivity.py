@@ -123,6 +123,7 @@ def sensitivity(
             subject.tokens, getattr(subject.corpus, "metadata", None), None, model.text_settings
         ),
         settings,
+        subject.corpus,
     )
     batches = scan(fits, dict.fromkeys(grid, seeds), read, progress, keep_draws=True)[0]
     tables = [table for own in batches.values() for batch in own for table in batch]

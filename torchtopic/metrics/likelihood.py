@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 FLOOR = 1e-12  # of a token's probability, so that one token cannot make a score infinite
 EXPECTED = 0.01  # the count that a cell must expect to add a degree of freedom
-CELLS = 2**19
+CELLS, DEVICE_CELLS = 2**19, 2**25
 
 
 def log_likelihood(
@@ -46,29 +46,30 @@ def residuals(
     shares: Tensor, topics: Tensor, counts: "csr_matrix", levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Taddy's (2012) chi-squared over all cells, and its degrees of freedom: (S,) each."""
-    shares = on_cpu(shares)
-    topics, lengths = on_cpu(topics).to(shares.dtype), np.asarray(counts.sum(1))[:, 0]
-    statistic, cells = np.zeros(len(shares)), np.zeros(len(shares), np.int64)
-    step = max(16, CELLS // counts.shape[1])
+    shares = shares.detach() if shares.is_cuda else on_cpu(shares)
+    topics, lengths = topics.detach().to(shares), np.asarray(counts.sum(1))[:, 0]
+    statistic, cells = shares.new_zeros(2, len(shares), dtype=torch.float64)
+    step = max(16, (DEVICE_CELLS if shares.is_cuda else CELLS) // counts.shape[1])
     for level in range(topics.shape[1]):
         used, table = np.flatnonzero((lengths > 0) & (levels == level)), topics[:, level]
         for start in range(0, len(used), step):
             rows = used[start : start + step]
-            block, sizes = counts[rows].tocoo(), lengths[rows].astype(np.float64)
-            places, seen = block.row.astype(np.int64) * block.shape[1] + block.col, block.data
+            block, whole = counts[rows].tocoo(), lengths[rows].astype(np.float64)
+            arrays = block.row.astype(np.int64) * block.shape[1] + block.col, block.data, whole
+            places, seen, sizes, of_entries = (
+                torch.from_numpy(array).to(shares.device) for array in (*arrays, whole[block.row])
+            )
             for seed, own in enumerate(shares[:, rows]):
-                chances = (own @ table[seed]).numpy()
-                cells[seed] += np.count_nonzero(
-                    chances > (EXPECTED / sizes).astype(chances.dtype)[:, None]
-                )
-                q = chances.take(places).astype(np.float64).clip(FLOOR, 1 - FLOOR)
-                means = sizes[block.row] * q
+                chances = own @ table[seed]
+                cells[seed] += (chances > (EXPECTED / sizes).to(chances)[:, None]).count_nonzero()
+                q = chances.take(places).double().clamp_(FLOOR, 1 - FLOOR)
+                means = of_entries * q
                 statistic[seed] += ((seen - means) ** 2 / (means * (1 - q))).sum()
                 # A cell with no count adds N q / (1 - q).
-                chances.put(places, 0)
-                odds = torch.from_numpy(chances)
-                odds /= (1 - odds).clamp_(min=FLOOR)
-                statistic[seed] += (odds.sum(1).numpy() * sizes).sum()
+                chances.view(-1).index_fill_(0, places, 0)
+                chances /= (1 - chances).clamp_(min=FLOOR)
+                statistic[seed] += (chances.sum(1) * sizes).sum()
     size, documents = shares.shape[2], np.count_nonzero(lengths)
     words = np.count_nonzero(np.bincount(counts.indices))
-    return statistic, cells - words - documents * (size - 1) - size * (words - 1)
+    free = words + documents * (size - 1) + size * (words - 1)
+    return statistic.cpu().numpy(), cells.long().cpu().numpy() - free

@@ -1,6 +1,7 @@
 """One short file for each model, composed from the layers below."""
 
 from os import PathLike
+from typing import Any
 
 import torch
 
@@ -10,6 +11,8 @@ from . import folder
 from .base import TopicModel
 from .dmr import DMR
 from .embedding_lda import EmbeddingLDA
+from .etm import ETM
+from .fastopic import FASTopic
 from .hdp import HDP
 from .keyatm import KeyATM
 from .lca import LCA
@@ -22,7 +25,21 @@ from .stm import CTM, STM
 # By the name in a saved model and in --model.
 MODELS: dict[str, type[TopicModel]] = {
     kind.NAME: kind
-    for kind in (LDA, KeyATM, SeededLDA, EmbeddingLDA, DMR, HDP, STM, CTM, NMF, LSA, LCA)
+    for kind in (
+        LDA,
+        KeyATM,
+        SeededLDA,
+        EmbeddingLDA,
+        DMR,
+        HDP,
+        STM,
+        CTM,
+        NMF,
+        LSA,
+        LCA,
+        ETM,
+        FASTopic,
+    )
 }
 
 
@@ -31,9 +48,14 @@ def load(
     device: str | torch.device | None = None,
     *,
     tokenizer: Tokenizer | None = None,
+    encoder: Any = None,
 ) -> TopicModel:
     """Open a folder that `save` wrote, on any device. It holds data alone, so no code is run.
 
-    Pass `tokenizer` again if the model's corpus was made with one.
+    Pass `tokenizer` again if the model's corpus was made with one, and `encoder` if the model's was
+    an object or a function.
     """
-    return folder.load(folders.path_of(path), MODELS, device, tokenizer)
+    model = folder.load(folders.path_of(path), MODELS, device, tokenizer)
+    if encoder is not None:
+        model._take_encoder(encoder)
+    return model

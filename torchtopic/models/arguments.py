@@ -92,6 +92,8 @@ class Columns:
                 f"batch has {counts.shape[1]:,} columns but the model has "
                 f"{len(self.vocabulary):,} words."
             )
+        if torch.compiler.is_compiling():  # a graph cannot stop to look at values
+            return counts
         if len(rows := (~(counts.isfinite() & (counts >= 0)).all(1)).cpu().nonzero()):
             raise ValueError(
                 f"batch has negative, missing or infinite counts in rows "

@@ -56,6 +56,7 @@ class TopicModel(nn.Module, ABC):
     NAME: ClassVar[str]
     GENERATIVE: ClassVar[bool] = True  # whether shares times topics predict a document's tokens
     FINDS_K: ClassVar[bool] = False  # whether a fit may end with fewer topics than were asked for
+    EMBEDS: ClassVar[str | None] = None  # "documents" or "words", if `fit` takes their embeddings
     SHARED: ClassVar[frozenset[str]] = frozenset({"word_frequencies", "lengths"})
 
     word_frequencies: Tensor
@@ -223,6 +224,17 @@ class TopicModel(nn.Module, ABC):
     def _fit_arguments(self) -> dict[str, Any]:
         """What `fit` needs, besides the corpus, to fit this model again."""
         return self._remembered.arguments or self.covariates.arguments()
+
+    def _refit_arguments(self, documents: Any) -> dict[str, Any]:
+        """The same, with what has to be made anew from the training `documents`."""
+        return self._fit_arguments()
+
+    def _shared_options(self, corpus: Corpus, options: dict[str, Any]) -> dict[str, Any]:
+        """`fit`'s options, with the work done that many fits to `corpus` would repeat."""
+        return options
+
+    def _take_encoder(self, encoder: Any) -> None:
+        raise TypeError(f"{type(self).__name__} takes no encoder.")
 
     def _take_covariates(self, state: Tensor) -> None:
         """From a `state_dict`. Another encoding is not that of the remembered documents."""

@@ -14,6 +14,7 @@ from ..inference.history import History
 from ..inference.schedule import MAX_ITERS
 from ..inference.svd import normal
 from ..nn.factors import topics_of
+from ..nn.precision import eager
 from ..nn.sparse import WEIGHTINGS, Matrix, weighted, word_scales
 from .base import TopicModel, distributions
 
@@ -134,12 +135,14 @@ class Factorization(TopicModel):
         )
         return self._by_seed(self._checked(found).to(self.device, self.factor.dtype))
 
+    @eager
     def forward(self, batch: Batch | Tensor) -> Tensor:
         """Topic shares (B, K) of a batch, or of dense counts (B, V), which may be fractions."""
         rows = weighted(self._counts(batch), self.scales, self._weighting)
         found = self._shares(rows, self.factor, self.mean_share)
         return self._by_seed(torch.where(rows.any(1)[:, None], found, self.mean_share[:, None]))
 
+    @eager
     def loss(self, batch: Batch | Tensor) -> Tensor:
         """What the fit minimises: the mean over seeds and non-empty documents."""
         rows = weighted(self._counts(batch), self.scales, self._weighting)

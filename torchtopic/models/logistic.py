@@ -23,7 +23,7 @@ from ..inference.starts import STARTS
 from ..nn.encoder import Encoder
 from ..nn.laplace import MOST_STEPS, Laplace, read_eta, read_evidence
 from ..nn.logistic_normal import LogisticNormal
-from ..nn.precision import full_precision
+from ..nn.precision import eager, full_precision
 from .base import Resampled, TopicModel, distributions
 
 
@@ -174,6 +174,7 @@ class Logistic(TopicModel):
         """`draw_theta()`, made anew on each use."""
         return self.draw_theta()
 
+    @eager
     def forward(self, batch: Batch | Tensor, **covariates: Any) -> Tensor:
         """Topic shares (B, K) of a batch, or of dense counts (B, V), which may be fractions.
 
@@ -182,6 +183,7 @@ class Logistic(TopicModel):
         laplace, inputs = self._layer_inputs(batch, **covariates)
         return self._by_seed(shares(laplace.of_counts(*inputs, read_eta)))
 
+    @eager
     def loss(self, batch: Batch | Tensor, **covariates: Any) -> Tensor:
         """Laplace's negative log-likelihood: the mean over seeds and non-empty documents."""
         laplace, inputs = self._layer_inputs(batch, **covariates)

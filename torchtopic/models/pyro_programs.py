@@ -13,6 +13,7 @@ from ..nn.fold_in import shares_of_counts
 from ..nn.laplace import read_normal
 
 if TYPE_CHECKING:
+    from .etm import ETM
     from .logistic import Logistic
     from .sampler import Sampler
 
@@ -71,5 +72,28 @@ def dirichlet(owner: "Sampler") -> Programs:
         mean = shares_of_counts(counts, owner.topics, alpha)[0]
         with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
             return pyro.sample("theta", Dirichlet(total * mean))
+
+    return Programs(model, guide)
+
+
+def embedded(owner: "ETM") -> Programs:
+    """The latent site is "delta", and the guide is the encoder's normal."""
+    import pyro
+    from pyro.distributions import Normal
+
+    def model(batch: Any) -> Tensor:
+        network = owner.network
+        counts, scale = owner._counts(batch).to(network.dtype), network.variance()[0, 0].sqrt()
+        prior = Normal(counts.new_zeros(owner.num_topics), scale).to_event(1)
+        with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
+            theta = pyro.sample("delta", prior).softmax(-1)
+            pyro.factor("words", (counts * (theta @ network.log_topics()[0].exp().T).log()).sum(-1))
+        return theta
+
+    def guide(batch: Any) -> Tensor:
+        counts = owner._counts(batch).to(owner.network.dtype)
+        mean, variance = owner.network.posterior(counts, owner.network.log_topics())
+        with pyro.plate("documents", len(counts), dim=-1, device=str(owner.device)):
+            return pyro.sample("delta", Normal(mean[0], variance[0].sqrt()).to_event(1)).softmax(-1)
 
     return Programs(model, guide)

@@ -19,7 +19,7 @@ from ..inference.sampling import Job, Outcome, sample
 from ..inference.schedule import DRAWS, Schedule
 from ..nn.document_priors import DocumentPrior
 from ..nn.fold_in import shares_of_counts, shares_of_tokens
-from ..nn.precision import full_precision
+from ..nn.precision import eager, full_precision
 from ..nn.seated_priors import GivenAlpha
 from ..nn.word_priors import WordPrior
 from . import pyro_programs
@@ -98,11 +98,13 @@ class Sampler(TopicModel):
             found = shares_of_tokens(tokens, self.topics, alpha)
         return self._by_seed(distributions("The topic shares", found))
 
+    @eager
     def forward(self, batch: Batch | Tensor, **covariates: Any) -> Tensor:
         """Topic shares (B, K) of a batch, or of dense counts (B, V), which may be fractions."""
         counts, alpha = self._layer_inputs(batch, **covariates)
         return self._by_seed(shares_of_counts(counts, self.topics, alpha))
 
+    @eager
     def loss(self, batch: Batch | Tensor, **covariates: Any) -> Tensor:
         """The negative log-likelihood of the words: the mean over seeds and non-empty documents."""
         counts, alpha = self._layer_inputs(batch, **covariates)

@@ -1,6 +1,5 @@
 """A lane holds one of a document's words, so its rows of the table stay in cache between steps."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numba as nb
@@ -10,8 +9,8 @@ from torch import Tensor
 
 from .. import threads
 from ..bags import Bags
-from ..lanes import INT, LANES, Value, aligned, claim, intrinsic
-from ..vector import exp, floats, fma, helper, keep, larger, log, splat, vectors
+from ..lanes import LANES, aligned, claim
+from ..vector import exp, floats, fma, helper, keep, larger, log, splat, total, vectors
 from . import FLOOR, Ascent
 
 RUN = 8  # documents that a thread claims at a time
@@ -35,16 +34,6 @@ def ascend(
 def _ascend(parts: int, arguments: tuple[Any, ...]) -> None:
     for _ in nb.prange(parts):
         _ascend_part(*arguments)
-
-
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
-        return builder.extract_element(Value(builder, arguments[0]).summed().raw, INT(0))
-
-    return nb.float32(vector), emit
 
 
 @helper

@@ -17,12 +17,13 @@ RUN = 16  # words whose sums and divisions overlap
 
 def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tensor:
     """Each thread owns a range of words, so every sum runs in the documents' order."""
-    parts, words = threads.count(len(bags.words) * table[:, 0].numel() // 4), bags.words.numpy()
-    sample, totals = np.sort(words[:: 1 + len(words) // 1021]), torch.zeros_like(table)
-    cuts = np.array([0, *sample[np.arange(1, parts) * len(sample) // parts], table.shape[1]])
+    parts, totals = (
+        threads.count(len(bags.words) * table[:, 0].numel() // 4),
+        torch.zeros_like(table),
+    )
     arrays = (
         bags.offsets,
-        words,
+        bags.words,
         bags.amounts,
         bags.times(len(table)),
         theta,
@@ -30,7 +31,7 @@ def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tens
         table,
         totals,
     )
-    threads.launch(_expected, parts, cuts.astype(np.int64), *arrays)
+    threads.launch(_expected, parts, bags.word_ranges(parts, table.shape[1]), *arrays)
     return totals
 
 

@@ -10,15 +10,21 @@ UNIT = tl.constexpr(2.0**28)  # sums are in fixed point, so that their order is 
 CELLS = 1024  # words at once, times topics
 
 
+def run_of(size: int) -> dict[str, int]:
+    """The shape of a program's tile: words at once, by topics."""
+    wide = triton.next_power_of_2(size)
+    return {"WIDE": wide, "RUN": min(32, max(1, CELLS // wide))}
+
+
 def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tensor:
     seeds, docs, size = theta.shape
-    totals, wide = torch.zeros_like(table, dtype=torch.int64), triton.next_power_of_2(size)
+    totals = torch.zeros_like(table, dtype=torch.int64)
     if docs:
         with on_device_of(table):
             expected_kernel[(seeds * docs,)](
                 bags.offsets, bags.words, bags.amounts, bags.order, bags.times(seeds), theta,
-                variance, table, totals, docs, table.shape[1], table.shape[2], size, WIDE=wide,
-                RUN=min(32, max(1, CELLS // wide)),
+                variance, table, totals, docs, table.shape[1], table.shape[2], size,
+                **run_of(size),
             )  # fmt: skip
     return totals.float() / UNIT.value
 

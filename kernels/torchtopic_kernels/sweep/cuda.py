@@ -1,10 +1,16 @@
+"""A document's topics lie in up to eight spans, so that few lanes share it and few shuffles run."""
+
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from .. import tiles
 from ..block import Block
 from ..random.cuda import bits, stream_key, uniform
-from ..tiles import count_topics, documents, on_device_of, shape_of
+from ..tiles import documents, on_device_of, weight_of
+from . import cuda_sparse
+
+SPARSE_FROM = 513  # topics
 
 
 def sweep(
@@ -20,48 +26,91 @@ def sweep(
 ) -> None:
     if not len(block.words):
         return
-    shape = shape_of(block, table.shape[2])
+    width, totals, alpha = table.shape[2], totals.contiguous(), alpha.contiguous()
+    span = max(8, triton.next_power_of_2(width) // 8)
+    docs = max(1, tiles.CELLS // 2 // span)
+    sparse_from = SPARSE_FROM if alpha.shape[1] == 1 else width + 1
+    shared = (
+        block.words, block.offsets, block.order, block.weights, topics, table, totals, alpha,
+        own.contiguous(), num_topics, seeds, stream, block.first_token, block.num_docs,
+        len(block.words), table.shape[1], own.shape[1], sparse_from,
+    )  # fmt: skip
     with on_device_of(topics):
-        sweep_kernel[(len(seeds) * triton.cdiv(block.num_docs, shape["DOCS"]),)](
-            block.words, block.offsets, block.order, block.weights, topics, table,
-            totals.contiguous(), alpha.contiguous(), own.contiguous(), num_topics, seeds, stream,
-            block.first_token, block.num_docs, len(block.words), table.shape[1],
-            alpha.shape[1], own.shape[1], **shape,
+        if width >= sparse_from:
+            cuda_sparse.sweep(block, table, totals, alpha, shared)
+        sweep_kernel[(len(seeds) * triton.cdiv(block.num_docs, docs),)](
+            *shared, alpha.shape[1], W=width, SPANS=triton.cdiv(width, span), SPAN=span, DOCS=docs,
+            WEIGHTED=block.weights is not None, num_warps=max(1, span // 128), maxnreg=255,
         )  # fmt: skip
 
 
-@triton.jit(do_not_specialize=["stream", "first_token", "num_docs", "num_tokens", "num_words"])
+@triton.jit(do_not_specialize=cuda_sparse.SIZES)
 def sweep_kernel(
     words: tl.tensor, offsets: tl.tensor, order: tl.tensor, weights: tl.tensor, topics: tl.tensor,
     table: tl.tensor, totals: tl.tensor, alpha: tl.tensor, own: tl.tensor, num_topics: tl.tensor,
     seeds: tl.tensor, stream: tl.tensor, first_token: tl.tensor, num_docs: tl.tensor,
-    num_tokens: tl.tensor, num_words: tl.tensor, alpha_rows: tl.tensor, own_rows: tl.tensor,
-    W: tl.constexpr, WIDTH: tl.constexpr, DOCS: tl.constexpr, WEIGHTED: tl.constexpr,
+    num_tokens: tl.tensor, num_words: tl.tensor, own_rows: tl.tensor, sparse_from: tl.tensor,
+    alpha_rows: tl.tensor, W: tl.constexpr, SPANS: tl.constexpr, SPAN: tl.constexpr,
+    DOCS: tl.constexpr, WEIGHTED: tl.constexpr,
 ) -> None:  # fmt: skip
     seed, doc, first, length = documents(offsets, order, num_docs, DOCS)
+    doc, first, length = doc[:, None], first[:, None], length[:, None]
     size = tl.load(num_topics + seed)
-    length = tl.where(size > 0, length, 0)
-    topics += seed * num_tokens
-    table += seed * num_words * W
-    k = tl.arange(0, WIDTH)[None, :]
-    scale = 1 / tl.load(totals + seed * W + k, k < W, 1.0)
-    alpha_row = seed * alpha_rows + tl.minimum(doc, alpha_rows - 1)
-    base = tl.load(alpha + alpha_row[:, None] * W + k, k < W, 0.0) * scale
-    held = tl.load(own + seed * own_rows + tl.minimum(doc, own_rows - 1))[:, None]
+    length = tl.where((size == 0) | cuda_sparse.takes(size, length, sparse_from), 0, length)
+    longest, k = tl.max(length), tl.arange(0, SPAN)[None, :]
+    if longest == 0:
+        return
+    topics += seed * num_tokens + first
+    words += first
+    table += seed * num_words * W + k
+    alpha += (seed * alpha_rows + tl.minimum(doc, alpha_rows - 1)) * W + k
+    held = tl.load(own + seed * own_rows + tl.minimum(doc, own_rows - 1))
     key = stream_key(tl.load(seeds + seed), stream)
-    counts = count_topics(words, weights, topics, first, length, DOCS, WIDTH, WEIGHTED)
-
-    step, longest = 0, tl.max(length)
+    scale = ()
+    base = ()
+    counts = ()
+    for r in tl.static_range(SPANS):
+        scale += (1 / tl.load(totals + seed * W + r * SPAN + k, k < W - r * SPAN, 1.0),)
+        base += (tl.load(alpha + r * SPAN, k < W - r * SPAN, 0.0) * scale[r],)
+        counts += (tl.zeros((DOCS, SPAN), tl.float32),)
+    step = 0
     while step < longest:
-        live, place = step < length, first + step
-        word = tl.load(words + place, live, 0)
-        weight = (tl.load(weights + word) * live if WEIGHTED else live).to(tl.float32)[:, None]
-        leaving = tl.where(k == tl.load(topics + place, live, -1)[:, None], weight, 0.0)
-        counts -= leaving
-        row = tl.load(table + word.to(tl.int64)[:, None] * W + k, k < W, 0.0) - held * leaving
-        running = tl.cumsum((counts * scale + base) * row, 1)
-        target = uniform(bits(key, first_token + place), 41) * tl.max(running, 1)
-        new = tl.minimum(tl.sum((running < target[:, None]).to(tl.int32), 1), size - 1)
-        counts += tl.where(k == new[:, None], weight, 0.0)
-        tl.store(topics + place, new.to(tl.int16), live)
+        weight = weight_of(weights, tl.load(words + step, step < length, 0), WEIGHTED)
+        counts = _added(counts, tl.load(topics + step, step < length, -1) - k, weight, SPANS, SPAN)
         step += 1
+
+    step, coming = 0, tl.load(words, length > 0, 0)
+    while step < longest:
+        word, coming = coming, tl.load(words + step + 1, step + 1 < length, 0)
+        weight = weight_of(weights, word, WEIGHTED)
+        old = tl.load(topics + step, step < length, -1) - k
+        counts = _added(counts, old, -weight, SPANS, SPAN)
+        mass = ()
+        ends = (tl.zeros((DOCS, 1), tl.float32),)
+        for r in tl.static_range(SPANS):
+            row = tl.load(table + word.to(tl.int64) * W + r * SPAN, k < W - r * SPAN, 0.0)
+            row = tl.where(old == r * SPAN, row - held * weight, row)
+            mass += ((counts[r] * scale[r] + base[r]) * row,)
+            ends += (ends[r] + tl.sum(mass[r], 1, keep_dims=True),)
+        target = uniform(bits(key, first_token + first + step), 41) * ends[SPANS]
+        chosen, before, new = mass[0], ends[0], tl.zeros((DOCS, 1), tl.int32)
+        for r in tl.static_range(1, SPANS):
+            past = ends[r] < target
+            chosen, before = tl.where(past, mass[r], chosen), tl.where(past, ends[r], before)
+            new = tl.where(past, r * SPAN, new)
+        new += tl.sum((tl.cumsum(chosen, 1) < target - before).to(tl.int32), 1, keep_dims=True)
+        new = tl.minimum(new, size - 1)
+        counts = _added(counts, new - k, weight, SPANS, SPAN)
+        tl.store(topics + step, new.to(tl.int16), step < length)
+        step += 1
+
+
+@triton.jit
+def _added(
+    counts: tl.tuple, place: tl.tensor, weight: tl.tensor, SPANS: tl.constexpr, SPAN: tl.constexpr
+) -> tl.tuple:
+    """With `weight` more where `place`, a topic less each lane's number, is a span's start."""
+    found = ()
+    for r in tl.static_range(SPANS):
+        found += (tl.where(place == r * SPAN, counts[r] + weight, counts[r]),)
+    return found

@@ -1,0 +1,1 @@
+"""Encode, reduce, cluster and label: the stages of the embedding models."""

@@ -1,0 +1,134 @@
+"""The gradient engine: Adam over minibatches, with the seeds stacked."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from torchtopic_kernels.bags import Bags
+
+from ..nn.trainable import Sample, Trainable, zeros
+from .history import History
+from .solver import Solver
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+MOST_HELD = 64  # minibatches kept on the device; a larger corpus is hardly read twice
+JUDGED = 4096  # documents, in the one sample that the objective is taken on
+
+
+class Descent(Solver):
+    """Trains `network` in place, on documents that all have tokens. Seeds share their minibatches.
+
+    The objective is minus the loss, per token.
+
+    Parameters
+    ----------
+    extra : function of some rows and the step's number
+        Gives a `Sample` its `extra`, on the device.
+    multiplicity : (S, D) on the CPU, optional
+    """
+
+    CHECK_EVERY, MOST, TOLERANCE = 25, 20_000, 2e-5
+    HALF_RATE = 600  # the step by which the learning rate has halved, to quieten the minibatches
+    BETAS = 0.9, 0.99
+
+    def __init__(
+        self, network: Trainable, counts: "csr_matrix", extra: Callable[[np.ndarray, int], Tensor],
+        batch_size: int, learning_rate: float, multiplicity: Tensor | None = None,
+    ) -> None:  # fmt: skip
+        self.result, self.network = network, copy.deepcopy(network)
+        parameters = list(self.network.parameters())
+        super().__init__(len(parameters[0]), least_scale=1)
+        self.counts, self.extra, self.learning_rate = counts, extra, learning_rate
+        self.device, self.multiplicity = parameters[0].device, multiplicity  # which `_retire` cuts
+        self.moments = [[torch.zeros_like(own) for own in parameters] for _ in range(2)]
+        self.fused = self.device.type in ("cpu", "cuda")
+        self.clocks = [zeros().to(self.device if self.fused else "cpu") for _ in parameters]
+        order = np.random.default_rng(0).permutation(counts.shape[0])
+        self.batches = [
+            np.sort(rows) for rows in np.array_split(order, -(-len(order) // batch_size))
+        ]
+        self.judged, self.held = np.sort(order[:JUDGED]), dict[int, tuple[Bags, Tensor]]()
+        self.first = self.objective().cpu()
+
+    def train(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
+        self.run(iters, label, progress)
+        return self.histories
+
+    @torch.enable_grad()
+    def step(self) -> None:
+        parameters: list[Tensor] = list(self.network.parameters())
+        sample = self._sample(self.done % len(self.batches), self.done + 1)
+        gradients = torch.autograd.grad(self.network.losses(sample, True).sum(), parameters)
+        rate = self.learning_rate / (1 + 3 * self.done / self.HALF_RATE) ** 0.5
+        with torch.no_grad():  # the function, since the class imports the compiler
+            adam(
+                parameters, [own.contiguous() for own in gradients], self.moments[0],
+                self.moments[1], [], self.clocks,
+                fused=self.fused, foreach=False, amsgrad=False,
+                capturable=False, beta1=self.BETAS[0], beta2=self.BETAS[1], lr=rate,
+                weight_decay=0, eps=1e-8, maximize=False,
+            )  # fmt: skip
+
+    @torch.no_grad()
+    def objective(self) -> Tensor:
+        sample = self._sample(-1, 0)
+        assert isinstance(sample.counts, Bags)
+        tokens = (sample.times * sample.counts.lengths).sum(1).clamp(min=1)
+        return -(self.network.losses(sample) * sample.times.sum(1) / tokens).double()
+
+    def converged(self, place: int, iterations: list[int], objective: list[float]) -> bool:
+        """The objective is noisy, so it is the gain over two checks that counts."""
+        return len(objective) > 2 and super().converged(place, iterations[-3::2], objective[-3::2])
+
+    def outcome(self) -> tuple[Tensor, ...]:
+        return ()
+
+    def _record(self) -> list[bool]:
+        try:
+            finished = super()._record()
+            last = torch.tensor([self.histories[seed].objective[-1] for seed in self.active])
+            if (last > 1.5 * self.first - 1).all():
+                return finished
+        except FloatingPointError:
+            pass
+        raise FloatingPointError(
+            f"The fit had diverged by epoch {-(-self.done // len(self.batches)):,} (step "
+            f"{self.done:,}). Lower learning_rate from {self.learning_rate:g}."
+        )
+
+    def _retire(self, finished: list[bool], results: dict[int, list[Tensor]]) -> None:
+        if not any(finished):
+            return
+        kept = torch.from_numpy(np.flatnonzero(~np.array(finished))).to(self.device)
+        own = self.network.state_dict(keep_vars=True)
+        for name, result in self.result.state_dict().items():
+            if name not in self.network.SHARED:
+                for place in np.flatnonzero(finished).tolist():
+                    result[self.active[place]] = own[name][place].detach()
+                own[name].data = own[name].detach()[kept]
+        self.network = copy.deepcopy(self.network)  # autograd remembers a leaf's shape
+        self.moments = [[tensor[kept] for tensor in moments] for moments in self.moments]
+        self.held = {}
+        super()._retire(finished, results)
+
+    def _sample(self, batch: int, step: int) -> Sample:
+        """Minibatch -1 is the judged sample."""
+        rows = self.judged if batch < 0 else self.batches[batch]
+        if (found := self.held.get(batch)) is None:
+            counts = self.counts[rows]
+            bags = Bags.of(counts.indptr, counts.indices, counts.data, self.device)
+            times = bags.times(len(self.active))
+            if self.multiplicity is not None:
+                times = self.multiplicity[:, rows].to(times).contiguous()
+            found = replace(bags, multiplicity=times), times
+            if batch < 0 or len(self.batches) <= MOST_HELD:
+                self.held[batch] = found
+        return Sample(*found, self.extra(rows, step))
