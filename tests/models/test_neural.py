@@ -89,6 +89,7 @@ def test_fastopics_loss_and_shares_are_the_papers(toy):
     assert model.loss(counts, embeddings=vectors).item() == pytest.approx(wanted.item(), abs=1e-3)
     torch.testing.assert_close(model.topic_word, 3 * by_word, rtol=0, atol=1e-5)
     affinity = (-(torch.cdist(unit, topics * network.scale) ** 2)).softmax(0)
+    affinity *= weights ** (1 / 3)
     torch.testing.assert_close(
         model.doc_topic, affinity / affinity.sum(1)[:, None], rtol=0, atol=1e-4
     )

@@ -105,7 +105,7 @@ class FASTopicNetwork(Trainable):
         self.correction.zero_()
         for block, weights in zip(embeddings.split(BLOCK), logs.split(BLOCK, 1), strict=True):
             block, weights = block.to(self.centre.device), weights.to(self.centre.device)
-            sums.append((self.logits(block) + weights[..., None]).logsumexp(1))
+            sums.append((self._affinities(block) + weights[..., None]).logsumexp(1))
         self.correction.copy_(torch.stack(sums).logsumexp(0))
         self.word_potentials.copy_(self._word_plan(None)[2])
 
@@ -119,7 +119,15 @@ class FASTopicNetwork(Trainable):
         return PACE * self.topic_points.to(self.dtype)
 
     def logits(self, embeddings: Tensor) -> Tensor:
-        """Of the shares (S, B, K): a document's affinity to a topic over all documents' mean."""
+        """Of the shares (S, B, K): the affinities times the topics' sizes, tempered alike."""
+        power = 1 / (DOC_SHARPNESS * self.temperature)
+        return self._affinities(embeddings) + power * self._log_sizes()[:, None]
+
+    def _log_sizes(self) -> Tensor:
+        return (PACE * self.topic_logits.to(self.dtype)).log_softmax(1)
+
+    def _affinities(self, embeddings: Tensor) -> Tensor:
+        """The log of a document's affinity to a topic over all documents' mean, (S, B, K)."""
         slopes = self.topics() * (2 / self.temperature)
         usual = (slopes @ self.covariance.to(slopes) * slopes).sum(2) / 2 + self.correction
         return self.points(embeddings) @ slopes.mT - usual[:, None]
@@ -131,7 +139,7 @@ class FASTopicNetwork(Trainable):
         """Minus the counts' log-likelihood under the two plans, plus the plans' costs."""
         rounds, topics, points = 1 if stepping else None, self.topics(), self.points(sample.extra)
         rows = (sample.times + 1e-12) / (sample.times + 1e-12).sum(1, keepdim=True)
-        columns, products = (PACE * self.topic_logits.to(topics)).log_softmax(1), points @ topics.mT
+        columns, products = self._log_sizes(), points @ topics.mT
         log_shares, doc_potentials = transport(
             2 * DOC_SHARPNESS * products,
             rows.log(),
