@@ -70,8 +70,22 @@ def planted_embeddings(corpus: tt.Corpus, topics: np.ndarray, width: int = 384) 
 
 
 @cache
+def encoder() -> tt.TextEncoder:
+    """MiniLM, whose vectors are kept on disk between runs."""
+    return tt.TextEncoder(cache=Path(tempfile.gettempdir()) / "torchtopic-benchmarks")
+
+
+@cache
 def encoded(name: str, words: bool = False) -> np.ndarray:
-    """MiniLM's vectors of a corpus's documents, or of its words, kept on disk between runs."""
-    corpus, folder = load(name), Path(tempfile.gettempdir()) / "torchtopic-benchmarks"
-    texts = corpus.vocabulary if words else texts_of(corpus)
-    return tt.TextEncoder(cache=folder)(texts).numpy()
+    """The vectors of a corpus's documents, or of its words."""
+    return encoder()(load(name).vocabulary if words else texts_of(load(name))).numpy()
+
+
+def blobs(count: int, clusters: int, width: int = 384) -> tuple[np.ndarray, np.ndarray]:
+    """Float32 (count, width) in noisy clusters that lie in 24 dimensions, and their labels."""
+    rng = np.random.default_rng(0)
+    labels, shapes = rng.integers(clusters, size=count), [(clusters, 24), (count, 24), (24, width)]
+    centres, spread, axes = (rng.standard_normal(shape, np.float32) for shape in shapes)
+    vectors = rng.standard_normal((count, width), np.float32)
+    vectors += (centres[labels] + 0.6 * spread) @ (axes / 3)
+    return vectors, labels

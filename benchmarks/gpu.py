@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import metadata
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,9 @@ import torch
 from torch.nn.functional import normalize
 
 import torchtopic as tt
+from torchtopic.embedding.vectors import Vectors
 from torchtopic.models import MODELS
+from torchtopic.models.clustered import Clustered
 from torchtopic.models.neural import Neural
 from torchtopic.models.sampler import Sampler
 
@@ -84,6 +87,52 @@ def agrees_with_the_cpu(name: str, device: str, docs: int) -> dict[str, Any]:
         ),
     }
     return {"passed": all(checks.values()), score: scores, "replica's gap": gap, **checks}
+
+
+def clusters_agree_with_the_cpu(name: str, device: str, docs: int) -> dict[str, Any]:
+    from sklearn.metrics import adjusted_rand_score
+
+    corpus, (vectors, truth) = tt.datasets.make_corpus(docs), corpora.blobs(docs, 10)
+    there, again, here = (
+        MODELS[name](num_clusters=10, device=where).fit(corpus, vectors, progress=False)
+        for where in (device, device, "cpu")
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        there.save(folder)
+        loaded = tt.load(folder, "cpu")
+    scores = [adjusted_rand_score(truth, model.labels.cpu()) for model in (there, here)]
+    predicted = [model.predict(corpus, embeddings=vectors).cpu() for model in (there, loaded)]
+    checks = {
+        "as near the truth as on the CPU": scores[0] > scores[1] - 0.02,
+        "the fit repeats": torch.equal(there.doc_topic, again.doc_topic),
+        "assigns alike on the CPU": torch.equal(*predicted),
+    }
+    return {"passed": all(checks.values()), "adjusted Rand index": scores, **checks}
+
+
+def cluster_speed(num_docs: int, device: str) -> dict[str, Any]:
+    from sklearn.metrics import adjusted_mutual_info_score
+
+    corpus, (vectors, truth) = (
+        tt.datasets.make_corpus(num_docs, doc_length=20),
+        corpora.blobs(num_docs, 100),
+    )
+    found: dict[str, Any] = {"documents": num_docs, "target, seconds": 2}
+    models = {"kmeans": tt.BERTopic(num_clusters=100, device=device)}
+    models |= (
+        {"hdbscan": tt.BERTopic(device=device, min_cluster_size=2 + num_docs // 2000)}
+        if find_spec("hdbscan")
+        else {}
+    )
+    for name, model in models.items():
+        timed(model.fit, corpus[:2000], vectors[:2000], progress=False)
+        found[f"{name}: a whole fit, seconds"] = timed(model.fit, corpus, vectors, progress=False)[
+            0
+        ]
+        found[f"{name}: AMI"] = adjusted_mutual_info_score(truth, model.labels.cpu())
+    shared = Vectors(torch.from_numpy(vectors))
+    found["neighbours and layout, seconds"] = timed(model._stages[0], shared, 0, model.device)[0]
+    return {"passed": bool(found["kmeans: AMI"] > 0.5), **found}
 
 
 @cache
@@ -188,7 +237,14 @@ def main() -> int:
         "ops": partial(ops_match_their_references, selection),
         **{
             f"{name} beside the CPU": partial(agrees_with_the_cpu, name, device, min(docs, 2000))
-            for name in MODELS
+            for name, kind in MODELS.items()
+            if not issubclass(kind, Clustered)
+        },
+        **{
+            f"{name} beside the CPU": partial(
+                clusters_agree_with_the_cpu, name, device, min(docs, 5000)
+            )
+            for name in ("bertopic", "top2vec")
         },
         **{f"lda K={k}": partial(lda_speed, docs, k, sweeps, device) for k in (100, 1024)},
         "search": partial(search_speed, min(docs // 4, 2000), 4 * sweeps, device),
@@ -197,6 +253,7 @@ def main() -> int:
             f"{name} K=100": partial(neural_speed, name, docs, device)
             for name in ("etm", "fastopic")
         },
+        "reduce and cluster": partial(cluster_speed, min(docs, 200_000), device),
         "stm as a layer": partial(stm_as_a_layer, device),
         "stm K=100": partial(stm_speed, docs, device, iters=min(sweeps, 40)),
         "stm K=100, minibatches": partial(stm_speed, docs, device, iters=sweeps, batch_size=8192),

@@ -182,3 +182,15 @@ def test_embeddings_come_from_a_file(run, command):
         assert "that numpy.save wrote" in run(f"{line} fastopic --embeddings {wrong}")
     assert "takes no --embeddings" in run(f"{line} etm --embeddings vectors.npy")
     assert "takes no --cache" in run(f"{line} lda --cache kept")
+
+
+def test_cluster_models_write_their_labels(run):
+    np.save("vectors.npy", toy_data.encode(toy_data.texts()))
+    given = "toy.csv --embeddings vectors.npy --model"
+    for line in ("bertopic", "top2vec --topics 3", "bertopic --clusterer hdbscan --topics 3"):
+        assert run(f"fit {given} {line} --out out") == 0
+        assert pd.read_csv("out/documents.csv")["topic"].tolist() == [0, 1, 2] * 20
+    assert run(f"search {given} bertopic --clusterer hdbscan --topics 10,15 --out scan") == 0
+    assert pd.read_csv("scan/search.csv")["num_topics"].tolist() == [3, 3]
+    with pytest.warns(UserWarning, match="Found 0 topics"):
+        assert run(f"fit {given} bertopic --min-cluster-size 100 --out out") == 0

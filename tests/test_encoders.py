@@ -10,11 +10,13 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 import torchtopic as tt
+from torchtopic.data.languages import stop_list
 from torchtopic.embedding.encoders import DEFAULT
 
 from . import toy as toy_data
 from .processes import environment
 
+MULTILINGUAL = tt.TextEncoder("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 SENTENCES = [
     ["Whisk the eggs with butter and sugar", "Simmer the onions in olive oil", "Bake the bread"],
     ["The striker scored a late goal", "Our keeper saved a penalty", "The referee ended the match"],
@@ -127,3 +129,19 @@ def test_the_command_line_encodes_and_caches(tmp_path):
     subprocess.run([sys.executable, *command.split()], cwd=tmp_path, env=environment(), check=True)
     assert tt.load(tmp_path / "out/model").encoder.name == DEFAULT
     assert (tmp_path / "kept/vectors.sqlite").stat().st_size > 27 * 384 * 4
+
+
+@pytest.mark.parametrize("kind", [tt.BERTopic, tt.Top2Vec])
+def test_french_and_english_share_topics(kind):
+    french = [
+        ["Fouettez les œufs avec la crème", "Faites mijoter les légumes", "Le gâteau cuit au four"],
+        ["L'équipe a marqué un but", "Le gardien arrête le pénalty", "L'arbitre a sifflé la fin"],
+        ["La météo prévoit de la pluie", "Il va neiger cette nuit", "Une tempête glaciale arrive"],
+    ]
+    texts = TEXTS + [f"{a}. {b}." for own in french for a in own for b in own]
+    corpus = tt.Corpus.from_texts(texts, stopwords=[*stop_list("english"), *stop_list("french")])
+    model = kind(encoder=MULTILINGUAL).fit(corpus)
+    assert model.labels.tolist() == ([0] * 9 + [1] * 9 + [2] * 9) * 2
+    words = model.top_words(30)
+    assert {"œufs", "crème", "gâteau", "butter"} <= set(words[0])
+    assert {"météo", "tempête", "snow"} <= set(words[2])

@@ -67,6 +67,9 @@ def loader(model, corpus, batch_size):
     return corpus.loader(batch_size, embeddings=vectors)
 
 
+CLUSTERED = ("bertopic", "top2vec")
+
+
 def maker(name):
     """A model's constructor, with keywords or word vectors for the corpora that tests use."""
     extra = {}
@@ -83,7 +86,9 @@ def maker(name):
         extra = {"embeddings": vectors, "vocabulary": words}
 
     def make(num_topics, **settings):
-        return MODELS[name](num_topics=num_topics, **{**extra, **settings})
+        if name in CLUSTERED:
+            settings = {own: value for own, value in settings.items() if own != "num_clusters"}
+        return MODELS[name]._of_size(num_topics, **{**extra, **settings})
 
     make.NAME, make.EMBEDS, make.extra = name, MODELS[name].EMBEDS, extra
     return make

@@ -20,8 +20,11 @@ from .data import checks
 from .data.corpus import Corpus
 from .data.languages import stop_list
 from .datasets import load_sotu
+from .embedding.clusterers import CLUSTERERS
 from .embedding.encoders import DEFAULT, TextEncoder
+from .embedding.reducers import REDUCERS
 from .models import MODELS, STM, TopicModel
+from .models.clustered import Clustered
 from .reporting.results import FILES, SEARCH_FILES, check_destination, write_results, write_search
 
 app = typer.Typer(
@@ -83,6 +86,9 @@ def _model_options(
     encoder: Annotated[str | None, Option(help="A sentence-transformers name or folder.")] = None,
     cache: Annotated[Path | None, Option(help="A folder that keeps the encoder's work.")] = None,
     embeddings: Annotated[Path | None, Option(help="A .npy file: a vector for each row.")] = None,
+    reducer: Annotated[str | None, Option(help=f"One of: {', '.join(REDUCERS)}.")] = None,
+    clusterer: Annotated[str | None, Option(help=f"One of: {', '.join(CLUSTERERS)}.")] = None,
+    min_cluster_size: Annotated[int | None, Option(help="HDBSCAN's smallest topic.")] = None,
     batch_size: Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")] = None,
     iters: Annotated[int | None, Option(help="Iterations; by default until converged.")] = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -156,7 +162,8 @@ def fit(
     kind: Any = MODELS[checks.one_of("--model", model.lower(), MODELS)]
     settings, options = options_for(kind)
     size = TOPICS if topics is None and not (kind.FINDS_K or "keywords" in settings) else topics
-    unfitted = kind(num_topics=size, seed=seed, device=device, **settings)
+    settings |= {"over": "num_clusters"} if issubclass(kind, Clustered) else {}
+    unfitted = kind._of_size(size, seed=seed, device=device, **settings)
     check_destination(out := out.expanduser(), file.expanduser(), FILES)
     fitted = unfitted.fit(corpus := read(file), progress=progress, **options)
     write_results(fitted, corpus, out)

@@ -65,7 +65,8 @@ def test_every_model_gives_top_words_and_quality(corpus, name):
     for row, words in zip(boot(model, 6, of="top_words", topn=5), model.top_words(5), strict=True):
         assert [word for word, *_ in row.words] == words
         assert (
-            name in ("lsa", "lca", "embeddinglda") or row.words[0][1] == 1 > row.words[0][2] > 0.5
+            name in ("lsa", "lca", "embeddinglda", "top2vec")
+            or row.words[0][1] == 1 > row.words[0][2] > 0.5
         )
     quality = boot(model, 3, of="quality").to_frame()
     np.testing.assert_allclose(quality.query("term == 'coherence'")["estimate"], model.coherence())

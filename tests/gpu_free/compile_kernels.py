@@ -19,6 +19,7 @@ from triton.backends.compiler import GPUTarget
 from torchtopic_kernels.block import MAX_TOPICS
 from torchtopic_kernels.expected import expected
 from torchtopic_kernels.histogram import add_histogram
+from torchtopic_kernels.layout import layout
 from torchtopic_kernels.mixture import mixture
 from torchtopic_kernels.newton import newton
 from torchtopic_kernels.newton.reference import shares
@@ -27,7 +28,7 @@ from torchtopic_kernels.sweep import sweep
 from torchtopic_kernels.table import fill_table
 from torchtopic_kernels.tally import tally
 
-from ..ops.conftest import problem, random_block
+from ..ops.conftest import problem, random_block, random_graph
 
 
 def compile_only(kernel, grid):
@@ -74,6 +75,8 @@ def launch_everything():
         alpha, own = torch.ones(seeds, 1 + (size == 100), width), torch.ones(seeds, 1 + extras)
         sweep(block, topics, table, totals, alpha, own, keys.int(), keys, 1, backend="cuda")
         seat(block, topics, torch.ones(seeds, 2, width), keys, 1, backend="cuda")
+    for width in (2, 5, 256):
+        layout(*random_graph(9, width), [0.1], 1.9, 0.8, backend="cuda")
     for size in (3, 20, 60, 128, 1024):
         bags, table, mean, precision = problem([3, 2], size)
         newton(bags, table, mean, precision, mean.clone(), 1, spread=True, backend="cuda")

@@ -3,10 +3,12 @@
 import sys
 import tempfile
 
+import numpy as np
 import pytest
 import torch
 
 import torchtopic as tt
+from torchtopic.embedding import umap
 from torchtopic.inference import amortize
 from torchtopic.inference.classes import Classes
 from torchtopic.inference.descent import Descent
@@ -16,6 +18,7 @@ from torchtopic.inference.nonnegative import Divergence, Frobenius
 from torchtopic.inference.sampling import FIXED_SWEEPS
 from torchtopic.inference.svd import Lanczos
 from torchtopic.models import MODELS
+from torchtopic.models.bertopic import STRATEGIES
 from torchtopic.models.factorization import Factorization
 from torchtopic.models.sampler import Sampler
 
@@ -106,6 +109,43 @@ def check(name, mode):
     torch.testing.assert_close(loaded.transform(corpus), shares.cpu())
 
 
+def check_clusters(name):
+    corpus, make = toy.corpus(), toy.maker(name)
+    model = make(None, device=DEVICE).fit(corpus)
+    assert sorted(map(sorted, model.top_words(6))) == sorted(map(sorted, toy.GROUPS))
+    assert make(3, reducer="pca", device=DEVICE).fit(corpus).labels.cpu().equal(model.labels.cpu())
+    model.merge_topics([0, 1])
+    if name == "bertopic":
+        labels = np.where(np.arange(60) < 9, -1, np.arange(60) % 3)
+        for strategy in STRATEGIES:
+            other = make(None, diversity=0.3, device=DEVICE).fit(corpus, labels=labels)
+            assert other.reduce_outliers(strategy).labels.min() == 0
+        assert len(other.topics_per_class("g")) == len(other.top_words()) == 3
+    else:
+        assert len(model.search_documents("fog", 3)) == len(model.search_words(0, 3)) == 3
+    tensors = [model.topic_word, model.doc_topic, model.labels, model.topic_embeddings]
+    tensors += [
+        model.transform(corpus),
+        model.predict(corpus),
+        model(next(iter(toy.loader(model, corpus, 7)))),
+    ]
+    assert all(tensor.device == DEVICE for tensor in tensors)
+    assert (
+        len(model.topic_table()) == len(model.top_documents(1)) == len(model.hierarchy()) + 1 == 2
+    )
+    assert len(tt.standard_errors(model, method="bootstrap", n_boot=2, formula="~ g")) == 2
+    assert len(tt.search_k(corpus, [2, 3], name, device=DEVICE, **make.extra)) == 2
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(folder)
+        assert torch.equal(
+            tt.load(folder, "cpu", encoder=toy.encode).predict(corpus), model.labels.cpu()
+        )
+
+
 if __name__ == "__main__":
     with Pretending() as pretending:
-        check(sys.argv[1], pretending)
+        if sys.argv[1] in toy.CLUSTERED:
+            umap.SMALL_EPOCHS = 40
+            check_clusters(sys.argv[1])
+        else:
+            check(sys.argv[1], pretending)

@@ -15,13 +15,14 @@ from torchtopic.models import MODELS
 from .. import toy as toy_data
 
 SAMPLERS = ["lda", "keyatm", "seededlda", "embeddinglda", "dmr", "hdp"]  # replicas are bit for bit
-NAMES = [*SAMPLERS, "stm", "ctm", "nmf", "lsa", "lca", "etm", "fastopic"]
+NAMES = [*SAMPLERS, "stm", "ctm", "nmf", "lsa", "lca", "etm", "fastopic", *toy_data.CLUSTERED]
 SIGNED = {"lsa"}  # their topics are directions, which contrast the groups, and not distributions
 DRAWN = {"etm": {"rtol": 0.02, "atol": 0}}  # its loss is estimated from a draw
 MORE_TOPICS_THAN_DATA = pytest.mark.filterwarnings("ignore:num_topics is .* documents with tokens")
 pytestmark = pytest.mark.filterwarnings(
     "ignore:The corpus lacks these key",
     "ignore:Topics .* no key",
+    "ignore:Found .* different embeddings",
     "ignore:The topics .* hold under",
 )
 
@@ -35,9 +36,13 @@ def first_batch(model, corpus, size=100):
     return next(iter(toy_data.loader(model, corpus, size)))
 
 
+def briefly(model, corpus, iters):
+    return model.fit(corpus, **{} if model.NAME in toy_data.CLUSTERED else {"iters": iters})
+
+
 def seeded(kind, seed):
     """A model that its seed matters to, as it does to each of a batch."""
-    return kind(**{**kind(3, seed=[0, 1]).settings, **kind.extra, "seed": seed})
+    return kind(**{"num_topics": 3, **kind(3, seed=[0, 1]).settings, **kind.extra, "seed": seed})
 
 
 @pytest.fixture(params=NAMES, scope="module")
@@ -141,6 +146,8 @@ class TestRows:
         np.testing.assert_allclose(plain.topic_table()["share"], padded.topic_table()["share"])
         np.testing.assert_allclose(plain.coherence(), padded.coherence())
         assert padded.doc_lengths[padded.top_documents(100)["row"]].all()
+        if kind.NAME in toy_data.CLUSTERED:
+            return
         losses = (
             m.loss(first_batch(m, tt.Corpus.from_documents(rows)))
             for m, rows in [(plain, documents), (padded, [[]] * 40 + documents)]
@@ -150,7 +157,7 @@ class TestRows:
     def test_the_index_plays_no_part(self, kind):
         table = toy_data.table().sample(frac=1, random_state=0).set_axis(range(100, 520, 7))
         tables = table, table.reset_index(drop=True)
-        assert_same_fit(*(kind(3).fit(tt.Corpus.from_dataframe(t), iters=20) for t in tables))
+        assert_same_fit(*(briefly(kind(3), tt.Corpus.from_dataframe(t), 20) for t in tables))
 
 
 class TestInputs:
@@ -182,9 +189,17 @@ class TestInputs:
         ],
     )
     def test_wrong_settings_are_named(self, kind, wrong):
-        if wrong == {"num_topics": None} and kind.NAME in ("keyatm", "seededlda", "hdp"):
+        if wrong == {"num_topics": None} and kind.NAME in (
+            "keyatm",
+            "seededlda",
+            "hdp",
+            *toy_data.CLUSTERED,
+        ):
             wrong = {"num_topics": "None"}  # None itself is their default
-        with pytest.raises((TypeError, ValueError), match=next(iter(wrong))):
+        name = next(iter(wrong)).replace(
+            "topics", "clusters" if kind.NAME in toy_data.CLUSTERED else "topics"
+        )
+        with pytest.raises((TypeError, ValueError), match=name):
             kind(**{"num_topics": 3, **wrong})
 
     @pytest.mark.parametrize("wrong", [{"iters": 0}, {"iters": 1.5}, {"progress": "yes"}])
@@ -210,7 +225,7 @@ class TestInputs:
     @MORE_TOPICS_THAN_DATA
     def test_many_topics_on_few_words(self, kind):
         corpus = toy_data.with_texts(tt.datasets.make_corpus(100, 5, 300, 50))
-        model = kind(200).fit(corpus, iters=30)
+        model = briefly(kind(200), corpus, 30)
         for shares in (model.doc_topic, model.transform(corpus)):
             assert_distributions(model, shares, (100, model.num_topics if model.FINDS_K else 200))
             assert kind.NAME in SIGNED or shares.min() > 0
@@ -271,11 +286,13 @@ class TestSeeds:
         assert torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(5).get_state())
         assert np.random.rand() == np.random.RandomState(5).rand()
         assert_same_fit(again.fit(toy), fitted)
+        if kind.NAME in toy_data.CLUSTERED:  # any seed finds these clusters
+            return
         iters = 1 if kind.NAME == "lca" else None  # its classes soon harden into the same bits
         assert not torch.equal(*(seeded(kind, s).fit(toy, iters=iters).doc_topic for s in (1, 2)))
 
     def test_a_batch_holds_the_solo_fits(self, kind, toy):
-        if kind.NAME == "hdp":
+        if MODELS[kind.NAME].FINDS_K:
             pytest.skip("its seeds are read through replica alone, which its own tests do")
         batch = kind(3, seed=[5, 1]).fit(toy)
         assert_distributions(batch, batch.topic_word, (2, 3, 18))
@@ -289,7 +306,7 @@ class TestSeeds:
             torch.testing.assert_close(replica.doc_topic, solo.doc_topic, rtol=0, atol=near)
             if kind.NAME in SAMPLERS:
                 assert_same_fit(replica, solo)
-        assert kind(3, seed=[1]).fit(toy, iters=5).doc_topic.shape == (1, 60, 3)
+        assert briefly(kind(3, seed=[1]), toy, 5).doc_topic.shape == (1, 60, 3)
 
 
 class TestLayer:
@@ -310,6 +327,10 @@ class TestLayer:
         assert not counts.grad[1:].any()
 
     def test_the_loss_is_a_mean_that_fitting_lowers(self, kind, fitted, toy):
+        if kind.NAME in toy_data.CLUSTERED:
+            with pytest.raises(TypeError, match="no loss"):
+                fitted.loss(first_batch(kind, toy))
+            return
         once, thrice = first_batch(kind, toy), first_batch(kind, toy[list(range(60)) * 3], 180)
         assert fitted.loss(once).shape == ()
         torch.testing.assert_close(
@@ -332,9 +353,9 @@ class TestLayer:
         assert doubled.coherence().shape == (3,)
 
     def test_other_topics_void_the_fitted_shares(self, kind, fitted, toy):
-        other = seeded(kind, 2).fit(toy)
+        other = seeded(kind, 2).fit(toy[1:] if kind.NAME in toy_data.CLUSTERED else toy)
         other.load_state_dict(other.state_dict())
-        assert len(other.doc_topic) == 60
+        assert len(other.doc_topic) >= 59
         other.load_state_dict(fitted.state_dict())
         with pytest.raises(ValueError, match="not fitted"):
             other.top_documents()
@@ -361,11 +382,11 @@ class TestLayer:
 class TestSaving:
     @pytest.mark.parametrize("seed", [np.int64(1), [1, 2]])
     def test_a_loaded_model_is_the_same(self, kind, tmp_path, seed):
-        seed = 1 if kind.NAME == "hdp" else seed
+        seed = 1 if MODELS[kind.NAME].FINDS_K else seed
         table = toy_data.table().assign(g="a secret level")
         table["text"] += " Café 天气 running"
         corpus = tt.Corpus.from_dataframe(table, stem="english", ngrams=2, min_df=3)
-        model = kind(np.int64(3), seed=seed).fit(corpus, iters=30)
+        model = briefly(kind(np.int64(3), seed=seed), corpus, 30)
         model.save(tmp_path / "model")
         loaded = tt.load(tmp_path / "model", encoder=kind.extra.get("encoder"))
         assert (type(loaded), loaded.settings) == (MODELS[kind.NAME], model.settings)

@@ -6,6 +6,7 @@ import torch
 
 from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.block import Block, padded
+from torchtopic_kernels.layout import Graph
 
 
 @dataclass
@@ -67,3 +68,19 @@ def problem(sizes, num_topics, device="cpu", *, seeds=2, variance=2.0):
     precision = np.linalg.inv(variance * (root @ root.mT + np.eye(free)))
     arrays = table, rng.normal(size=(seeds, len(sizes), free)), precision
     return bags, *(torch.tensor(array, dtype=torch.float32, device=device) for array in arrays)
+
+
+def random_graph(size, width, steps=1, device="cpu"):
+    """Points (C, N), a graph over them, and shifts."""
+    rng = np.random.default_rng(0)
+    offsets = np.cumsum([0, *rng.integers(1, 9, size)])
+    arrays = (
+        rng.normal(size=(width, size)).astype(np.float32),
+        offsets,
+        rng.integers(size, size=offsets[-1], dtype=np.int32),
+        rng.uniform(0.5, 2, size).astype(np.float32),
+        rng.integers(2**32, size=size),
+        rng.integers(1, size, (steps, 3)),
+    )
+    points, *graph, shifts = (torch.from_numpy(array).to(device) for array in arrays)
+    return points, Graph(*graph), shifts

@@ -18,6 +18,7 @@ from ..metrics.alignment import align
 from ..metrics.coherence import Reference
 from ..metrics.rankings import top_word_numbers
 from ..models import TopicModel
+from ..models.clustered import Clustered
 from ..nn.precision import full_precision
 from . import fitted
 from .estimates import TopicEstimate, intervals, wilson
@@ -86,7 +87,8 @@ def bootstrap(
         reliable = least[0] >= LEAST_QUALITY and least[1] >= LEAST_MARGIN and len(usable) >= 2
         numbers = _numbers(question, of, estimate[place], usable, floor[place], level)
         numbers[1:] = [own if reliable else own * np.nan for own in numbers[1:]]
-        cells: list[Any] = [label, measure.terms(members[0]), *numbers, reliable, *least]
+        terms = measure.terms(members[0])  # a cluster may have fewer words than were asked for
+        cells: list[Any] = [label, terms, *(own[: len(terms)] for own in numbers), reliable, *least]
         rows.append(TopicEstimate(*cells))
     return rows
 
@@ -107,7 +109,7 @@ class Measure:
 
     def terms(self, topic: int) -> list[str]:
         if self.of == "top_words":
-            return [self.subject.model._vocabulary[word] for word in self.top[topic]]
+            return [self.subject.model._vocabulary[word] for word in self.top[topic] if word >= 0]
         named = {"effect": self.question.terms, "quality": ["coherence", "exclusivity"]}
         return named.get(self.of, [self.of])
 
@@ -204,7 +206,8 @@ def _literal(subject: Subject, hook: Any, times: np.ndarray, seed: int) -> Refit
     model, rows = subject.model, np.repeat(np.arange(len(times)), times)
     if hook is None:
         fits = Fits.like(model, Corpus(subject.tokens), model.settings, subject.corpus).subset(rows)
-        again = fits.one(model.num_topics, seed)
+        again = fits.one(None if isinstance(model, Clustered) else model.num_topics, seed)
+        model._edit_alike(again, rows)
     else:
         again = hook(rows)
     if (
@@ -216,6 +219,9 @@ def _literal(subject: Subject, hook: Any, times: np.ndarray, seed: int) -> Refit
             "refit must return a torchtopic model with one seed, fitted on the rows that it is "
             f"given, in their order; got {checks.describe(again)}."
         )
+    if not again.num_topics:  # one topic that matches none
+        nothing = torch.full((1, 1, 1, len(model._vocabulary)), 1e-20)
+        return Refits(nothing, torch.zeros(1, len(times), 1), times[None], [seed], False)
     topics = pad(again._topics().detach().cpu(), (0, 1), value=1e-20)
     topics = topics[..., match(model._vocabulary, again._vocabulary)]  # -1 is the padding
     shares = torch.zeros(1, len(times), again.num_topics, dtype=torch.float32)

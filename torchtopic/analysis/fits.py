@@ -19,10 +19,11 @@ from ..data.tokens import Tokens
 from ..inference.progress import progress_bar
 from ..models import LDA, MODELS, TopicModel
 from ..models.arguments import device_of
+from ..models.clustered import Clustered
 from ..models.sampler import Prepared, Sampler
 
 BUDGET = 2**30  # bytes for the seeds that run together; on CUDA, half of what is free
-PER_DOCUMENT = ("prevalence", "content", "time", "data", "embeddings")
+PER_DOCUMENT = ("prevalence", "content", "time", "data", "embeddings", "labels")
 Failure = ValueError | FloatingPointError | MemoryError | RuntimeError
 
 
@@ -56,6 +57,7 @@ class Fits:
             set(inspect.signature(call).parameters) - {"self", "num_topics", "seed", "corpus"}
             for call in (kind, kind.fit)
         )
+        own |= {"over"} if issubclass(kind, Clustered) else set()
         if unknown := sorted(given.keys() - own - of_fit):
             raise TypeError(
                 f"{kind.__name__} takes no {checks.listing(unknown)}. "
@@ -64,7 +66,7 @@ class Fits:
         settings = {name: value for name, value in given.items() if name in own}
         options = {name: value for name, value in given.items() if name not in own}
         if kind.EMBEDS:
-            options = kind(num_topics=1, **settings)._shared_options(corpus, options)
+            options = kind._of_size(2, **settings)._shared_options(corpus, options)
         return Fits(corpus, kind, settings, options)
 
     @staticmethod
@@ -76,11 +78,12 @@ class Fits:
             name: value for name, value in settings.items() if name not in ("num_topics", "seed")
         }
         options = {n: v for n, v in model._refit_arguments(documents).items() if v is not None}
+        own |= {"over": "num_clusters"} if isinstance(model, Clustered) else {}
         return Fits(
             corpus, type(model), {**own, **model._unsaved_settings, "device": model.device}, options
         )
 
-    def one(self, size: int, seed: int) -> TopicModel:
+    def one(self, size: Any, seed: int) -> TopicModel:
         return self._fit([(size, [seed])], False)[0]
 
     def subset(self, rows: np.ndarray) -> "Fits":
@@ -139,7 +142,10 @@ class Fits:
     def _fit(self, group: list[tuple[int, list[int]]], keep_draws: bool) -> list[TopicModel]:
         models, options = [self._unfitted(*pair) for pair in group], self.options
         if not isinstance(models[0], Sampler):
-            return [model.fit(self.corpus, **options, progress=False) for model in models]
+            fitted = [model.fit(self.corpus, **options, progress=False) for model in models]
+            if group[0][0] is not None and not fitted[0].num_topics:
+                raise ValueError("it found no clusters.")
+            return fitted
         keep = options.get("keep_theta_draws", keep_draws)
         if len(models) > 1 and options.keys() <= {"iters", "keep_theta_draws"}:
             models[0]._fit_together(
@@ -151,9 +157,9 @@ class Fits:
 
     def _unfitted(self, size: int, seeds: list[int]) -> Any:
         """With the start that several seeds would get, since a chunk may hold only one."""
-        several = self.kind(num_topics=size, seed=[0, 1], **self.settings).settings
+        several = self.kind._of_size(size, seed=[0, 1], **self.settings).settings
         start = {"init": several["init"]} if "init" in several else {}
-        return self.kind(num_topics=size, seed=seeds, **{**start, **self.settings})
+        return self.kind._of_size(size, seed=seeds, **{**start, **self.settings})
 
 
 def room_for(tokens: Tokens, size: int, device: torch.device, kind: Any) -> int:

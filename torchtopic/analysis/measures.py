@@ -8,7 +8,6 @@ import numpy as np
 from ..data.corpus import Corpus
 from ..metrics import distinctness
 from ..metrics.coherence import Reference
-from ..metrics.rankings import top_word_numbers
 from ..models import TopicModel
 
 
@@ -36,7 +35,7 @@ class Measures:
 
     def top_words(self, n: int) -> np.ndarray:
         """(S, K, n)."""
-        return top_word_numbers(self.weights, self.model.word_frequencies, n, "probability").numpy()
+        return self.model._top_numbers(n, "probability").numpy()
 
     @cached_property
     def top(self) -> np.ndarray:

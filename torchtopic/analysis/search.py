@@ -10,6 +10,8 @@ from ..data import checks
 from ..data.corpus import Corpus
 from ..data.inputs import as_corpus
 from ..models import TopicModel
+from ..models.clustered import Clustered
+from .cluster_scores import cluster_scores, stability
 from .fits import Fits, grid_of, scan, thread_limit
 from .heldout import Heldout, completion, has_seen, withheld
 from .lineage import Topics
@@ -54,6 +56,7 @@ def search_k(
         The most CPU threads to use.
     **arguments
         For the model's constructor or its `fit`, such as `iters`, `prevalence` and `device`.
+        For a cluster model, `over` says whether `ks` are its "num_clusters" or "min_cluster_size".
 
     Examples
     --------
@@ -73,18 +76,23 @@ def search_k(
     references.require(coherence_type)
     _check_held_out(held_out, fits)
 
-    def read(fitted: TopicModel) -> tuple[dict[str, Any], Topics, Any]:
+    def read(fitted: TopicModel) -> tuple[dict[str, Any], Topics, Any, Any]:
         measures = Measures(fitted, references, n)
-        scores, by_document = _held_out_scores(fitted, held_out)
-        scores["coherence"] = measures.coherence(coherence_type).mean(1)
+        (scores, by_document), labels = _held_out_scores(fitted, held_out), None
+        scores["coherence"] = (
+            np.ma.masked_invalid(measures.coherence(coherence_type)).mean(1).filled(np.nan)
+        )
         scores["exclusivity"] = measures.exclusivity().mean(1)
         if fitted.GENERATIVE:
             residuals = dispersion(fitted)
             scores |= {"dispersion": residuals.dispersion, "dispersion_pvalue": residuals.p_value}
         scores |= {own: getattr(fitted, own) for own in FIT_SCORES if hasattr(fitted, own)}
         scores |= {name: measures.criterion(name) for name in criteria}
+        if isinstance(fitted, Clustered):
+            scores |= {"diversity": measures.criterion("diversity"), **cluster_scores(fitted)}
+            labels = fitted._fit.labels.cpu().numpy()
         flat = {name: torch.as_tensor(value).cpu().reshape(-1) for name, value in scores.items()}
-        return flat, Topics.of(fitted), by_document
+        return flat, Topics.of(fitted), by_document, labels
 
     with thread_limit("n_jobs", n_jobs):
         found, failures = scan(fits, dict.fromkeys(grid, seeds), read, progress)
@@ -93,10 +101,12 @@ def search_k(
     def gathered(pick: Callable[[Any], Any]) -> np.ndarray:
         return np.array([np.concatenate([pick(part) for part in own]) for own in batches], float)
 
-    names, _, scored = batches[0][0]
+    names, _, scored, labelled = batches[0][0]
     scores = {name: gathered(lambda part, name=name: part[0][name].numpy()) for name in names}  # type: ignore[misc]
     paired = scored and (gathered(lambda part: part[2][0]), scored[1])
-    if len(seeds) > 1 and grid[-1] > 1 and not any(np.ptp(v, 1).any() for v in scores.values()):
+    if labelled is not None:
+        scores["stability"] = np.array([stability([part[3] for part in own]) for own in batches])
+    elif len(seeds) > 1 and grid[-1] > 1 and not any(np.ptp(v, 1).any() for v in scores.values()):
         checks.warn(
             "All seeds gave the same fits, so the standard errors mean nothing. "
             "Use a start that depends on the seed, such as init='perturbed'."

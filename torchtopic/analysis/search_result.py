@@ -18,7 +18,7 @@ HELD_OUT = ("heldout_loglik", "perplexity")
 # 1 where higher is better. Dispersion is a diagnostic, and picks nothing.
 DIRECTIONS = {
     **dict.fromkeys(["heldout_loglik", "coherence", "exclusivity", "frontier"], 1),
-    **dict.fromkeys(["deveaud", "griffiths", "diversity"], 1),
+    **dict.fromkeys(["deveaud", "griffiths", "diversity", "stability", "dbcv", "disco"], 1),
     **dict.fromkeys(["perplexity", "reconstruction_error", "bic", "cao_juan", "arun"], -1),
 }
 

@@ -117,6 +117,7 @@ def sensitivity(
     # The default start may ignore the seed, so each refit takes the one for several seeds.
     settings = {name: value for name, value in model.settings.items() if name != "init"}
     settings |= {"init": "random"} if model.settings.get("init") == "random" else {}
+    settings.pop("num_clusters", None)  # which the grid sets
     fits = Fits.like(
         model,
         Corpus(

@@ -33,6 +33,8 @@ class Subject:
         fitted.built(model)._require_fitted()
         if len(model.seeds) > 1:
             raise ValueError(f"{function} needs one seed's fit. Pass model.replica(i).")
+        if not model.num_topics:
+            raise ValueError(f"{function} needs topics, and the fit found none.")
         known = model._remembered.corpus
         own = (
             corpus is None

@@ -1,16 +1,22 @@
 """A model's vectors, given or encoded, and what they came from."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
+
+from torchtopic_kernels.bags import Bags
 
 from ..data import checks
 from ..data.corpus import Corpus
 from ..data.counts import is_matrix
 from ..data.inputs import as_corpus
+from ..data.tokens import Tokens
+from ..nn.sparse import tallied
 from .encoders import TextEncoder
 
 
@@ -24,6 +30,7 @@ class Vectors:
     values: Tensor
     encoder: TextEncoder | None = None
     derived: dict[Any, Any] = field(default_factory=dict)
+    words: dict[str, Tensor] = field(default_factory=dict)  # encoded so far; subsets share it
 
     @property
     def shape(self) -> torch.Size:
@@ -32,8 +39,21 @@ class Vectors:
     def __len__(self) -> int:
         return len(self.values)
 
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows (N,) of the different vectors but zeros, and each document's among them, or -1.
+
+        They come in the order of their bytes, so the documents' own order plays no part.
+        """
+        values, real = self.values.contiguous().numpy(), np.flatnonzero(self.values.any(1))
+        raw = values.view(f"V{values.shape[1] * values.itemsize}")[:, 0]
+        _, first, numbers = np.unique(raw[real], return_index=True, return_inverse=True)
+        places = np.full(len(values), -1)
+        places[real] = numbers
+        return real[first], places
+
     def __getitem__(self, rows: np.ndarray) -> "Vectors":
-        return Vectors(self.values[rows], self.encoder)
+        return Vectors(self.values[rows], self.encoder, words=self.words)
 
 
 def given_vectors(embeddings: Any, num_docs: int) -> Vectors:
@@ -59,6 +79,21 @@ def texts_of(documents: Any) -> list[str]:
 def _joined(corpus: Corpus) -> list[str]:
     words = np.array(corpus.vocabulary, object)[corpus.tokens.words]
     return [" ".join(own) for own in np.split(words, corpus.tokens.offsets[1:])[:-1]]
+
+
+def vectors_of_words(documents: Vectors, tokens: Tokens, words: np.ndarray) -> Tensor:
+    """Unit vectors (M, E) in the documents' space: the encoder's, if it is known.
+
+    Otherwise a word lies where its documents do, seen from the centre of all documents.
+    """
+    if documents.encoder is not None:
+        spelled, known = [tokens.vocabulary[word] for word in words], documents.words
+        if new := [word for word in spelled if word not in known]:
+            known.update(zip(new, normalize(documents.encoder(new)), strict=True))
+        return torch.stack([known[word] for word in spelled])
+    unit, present = normalize(documents.values), tokens.counts[:, words].sign().T.tocsr()
+    bags = Bags.of(present.indptr, present.indices, present.data, "cpu")
+    return normalize(tallied(bags, (unit - unit.mean(0))[None])[0], eps=1e-4)
 
 
 def word_vectors(name: str, vectors: Any, vocabulary: list[str]) -> Vectors:

@@ -1,14 +1,20 @@
 """Ways to rank a topic's words."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..data import checks
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
 RELEVANCE_WEIGHT = 0.6  # on probability against lift (Sievert and Shirley 2014)
 MARKED = 1.1
+CANDIDATES, FAINT = 200, 1e-9
 
 
 def _lift(topic_word: Tensor, frequencies: Tensor) -> Tensor:
@@ -62,6 +68,30 @@ def top_word_numbers(topic_word: Tensor, frequencies: Tensor, n: int, by: str) -
     used = frequencies.cpu().nonzero()[:, 0]
     values = ranking(topic_word.cpu()[..., used].double(), frequencies.cpu()[used].double())
     return used[largest(values, n)]
+
+
+def top_listed_words(weights: "csr_matrix", frequencies: Tensor, n: int, by: str) -> Tensor:
+    """The same for sparse topics (K, V), each ranked against the mean of the others.
+
+    A topic's candidates are its heaviest words. Places that it has no word for hold -1.
+    """
+    ranking, n = RANKINGS[checks.one_of("by", by, RANKINGS)], checks.whole_number("n", n, 1)
+    size, sizes = weights.shape[0], np.diff(weights.indptr)
+    width = min(max(n, CANDIDATES * (by != "probability")), int(sizes.max(initial=0)))
+    words, own = np.full((size, width), -1), np.full((size, width), FAINT)
+    for topic, row in enumerate(map(slice, weights.indptr[:-1], weights.indptr[1:])):
+        best = np.argsort(-weights.data[row], kind="stable")[:width]
+        words[topic, : len(best)], own[topic, : len(best)] = (
+            weights.indices[row][best],
+            weights.data[row][best],
+        )
+    listed = torch.from_numpy(words)
+    if by == "probability" or not listed.numel():
+        return listed
+    others = (np.asarray(weights.sum(0))[0][words] - own) / max(1, size - 1)
+    both = torch.from_numpy(np.stack([own, others], 1)).clamp(min=FAINT)
+    values = ranking(both, frequencies.cpu()[listed][:, None].clamp(min=1).double())[:, 0]
+    return listed.gather(1, largest(values.masked_fill(listed < 0, -torch.inf), n))
 
 
 def marked_word_numbers(own: Tensor, usual: Tensor, n: int) -> Tensor:

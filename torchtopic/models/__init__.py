@@ -9,6 +9,7 @@ from ..data import folders
 from ..data.text import Tokenizer
 from . import folder
 from .base import TopicModel
+from .bertopic import BERTopic
 from .dmr import DMR
 from .embedding_lda import EmbeddingLDA
 from .etm import ETM
@@ -21,6 +22,7 @@ from .lsa import LSA
 from .nmf import NMF
 from .seeded_lda import SeededLDA
 from .stm import CTM, STM
+from .top2vec import Top2Vec
 
 # By the name in a saved model and in --model.
 MODELS: dict[str, type[TopicModel]] = {
@@ -39,6 +41,8 @@ MODELS: dict[str, type[TopicModel]] = {
         LCA,
         ETM,
         FASTopic,
+        BERTopic,
+        Top2Vec,
     )
 }
 

@@ -81,8 +81,13 @@ class TopicModel(nn.Module, ABC):
         self.register_load_state_dict_pre_hook(_note_topics)
         self.register_load_state_dict_post_hook(_void_if_other_topics)
 
+    @classmethod
+    def _of_size(cls, size: Any, **settings: Any) -> Self:
+        """The model that a search or the command line means by K = `size`."""
+        return cls(num_topics=size, **settings)
+
     @abstractmethod
-    def fit(self, corpus: Any, *, iters: int | None = None, progress: bool | None = None) -> Self:
+    def fit(self, corpus: Any, *, progress: bool | None = None) -> Self:
         """Learn from a corpus, texts or token lists, and return the model."""
 
     @abstractmethod
@@ -180,8 +185,7 @@ class TopicModel(nn.Module, ABC):
     def coherence(self, n: int = 10, *, corpus: Any = None) -> np.ndarray:
         """UMass coherence (K,) of the top n words, in the training corpus or in `corpus`."""
         tokens = self._encode(self._training_documents("coherence") if corpus is None else corpus)
-        top = top_word_numbers(self._word_weights(), self.word_frequencies, n, "probability")
-        return self._by_seed(u_mass(top.numpy(), tokens))
+        return self._by_seed(u_mass(self._top_numbers(n, "probability").numpy(), tokens))
 
     def replica(self, i: int) -> Self:
         """The i-th seed's fit as a plain model."""
@@ -233,6 +237,9 @@ class TopicModel(nn.Module, ABC):
         """`fit`'s options, with the work done that many fits to `corpus` would repeat."""
         return options
 
+    def _edit_alike(self, refit: Any, rows: np.ndarray) -> None:
+        """Do to a fit on these `rows` of the training documents what was done to this one."""
+
     def _take_encoder(self, encoder: Any) -> None:
         raise TypeError(f"{type(self).__name__} takes no encoder.")
 
@@ -277,10 +284,15 @@ class TopicModel(nn.Module, ABC):
         self.text_settings, self.sizes, self.histories = text_settings, dict(sizes), []
         whole = self.word_frequencies.new_zeros
         self.word_frequencies = whole(len(vocabulary))
-        shares = whole(len(self.seeds), sizes["documents"], self.num_topics, dtype=torch.float32)
         self.register_buffer("lengths", whole(sizes["documents"]), persistent=False)
-        self.register_buffer("shares", shares, persistent=False)
+        self._create_shares()
         self._create_state()
+
+    def _create_shares(self) -> None:
+        shape = len(self.seeds), len(self.lengths), self.num_topics
+        self.register_buffer(
+            "shares", self.lengths.new_zeros(shape, dtype=torch.float32), persistent=False
+        )
 
     def _state(self) -> dict[str, Tensor]:
         tensors = [*self.named_parameters(), *self.named_buffers()]
@@ -294,6 +306,7 @@ class TopicModel(nn.Module, ABC):
         state: dict[str, Tensor],
     ) -> None:
         self._allocate(vocabulary, text_settings, sizes)
+        self._shape_like(state)
         own = dict([*self.named_parameters(), *self.named_buffers()])
         if unfit := [
             name
@@ -304,6 +317,13 @@ class TopicModel(nn.Module, ABC):
         for name, tensor in own.items():
             kind = state[name].dtype if tensor.is_floating_point() else tensor.dtype
             tensor.data = state[name].to(self.device, kind)
+        self._restored()
+
+    def _shape_like(self, state: dict[str, Tensor]) -> None:
+        """Resize the tensors whose shapes only a fit decides."""
+
+    def _restored(self) -> None:
+        """Check those, and derive what follows from them."""
 
     def _encode(self, documents: Any) -> Tokens:
         self._require_built()
@@ -313,9 +333,14 @@ class TopicModel(nn.Module, ABC):
         self._require_built()
         return self._columns.counts(batch, self.device)
 
+    def _top_numbers(self, n: int, by: str) -> Tensor:
+        """Int64 (S, K, n or fewer) on the CPU, where -1 is no word."""
+        return top_word_numbers(self._word_weights(), self.word_frequencies, n, by)
+
     def _top_words(self, n: int, by: str, topics: Tensor | None = None) -> list[list[list[str]]]:
         self._require_built()
-        topics = self._word_weights() if topics is None else topics
+        if topics is None:
+            return self._spelled(self._top_numbers(n, by))
         return self._spelled(top_word_numbers(topics, self.word_frequencies, n, by))
 
     def _spelled(self, numbers: Tensor) -> list[list[list[str]]]:

@@ -70,7 +70,8 @@ class Embedded(TopicModel):
 
     def _training_vectors(self, corpus: Corpus, embeddings: Any, progress: bool | None) -> Any:
         if embeddings is not None:
-            return given_vectors(embeddings, len(corpus))
+            given = given_vectors(embeddings, len(corpus))
+            return given if given is embeddings else Vectors(given.values, self._encoder)
         encoder = self._encoder or self._fitted_encoder or TextEncoder()
         return self._encoded(encoder, texts_of(corpus), progress)
 

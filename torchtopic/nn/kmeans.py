@@ -9,9 +9,17 @@ CELLS = 2**22  # distances held at a time
 MOST_CANDIDATES = 2**13  # points that the start looks at
 
 
-def kmeans(points: Tensor, size: int, seed: int, steps: int = 100) -> tuple[Tensor, Tensor]:
-    """Centres (K, E), and the labels of points (N, E). Centres repeat if points do."""
-    centres = _spread_out(points, size, torch.Generator().manual_seed(seed))
+def kmeans(
+    points: Tensor, size: int, seed: int, steps: int = 100, *, spread: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Centres (K, E), and the labels of points (N, E). Centres repeat if points do.
+
+    Without `spread` the start is K evenly spaced rows, which gives cells of more even size.
+    """
+    if spread:
+        centres = _spread_out(points, size, torch.Generator().manual_seed(seed))
+    else:
+        centres = points[torch.arange(size) * len(points) // size]
     labels = nearest(points, centres)
     for _ in range(steps):
         sums, counts = class_sums(points, labels, size)

@@ -15,4 +15,4 @@ def clustered(vectors: np.ndarray, size: int, count: int) -> tuple[np.ndarray, l
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)

@@ -10,6 +10,7 @@ from ..analysis.search_result import Search
 from ..data import folders
 from ..data.corpus import Corpus
 from ..models import STM, TopicModel, folder
+from ..models.clustered import Clustered
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -64,7 +65,9 @@ def _documents(model: TopicModel, corpus: Corpus) -> "DataFrame":
     import pandas as pd
 
     names = [f"topic_{topic}" for topic in range(model.num_topics)]
-    taken, renamed = {"row", "num_tokens", *names}, []
+    own = {"num_tokens": corpus.doc_lengths}
+    own |= {"topic": model._fit.labels.cpu().numpy()} if isinstance(model, Clustered) else {}
+    taken, renamed = {"row", *own, *names}, []
     for name in map(str, corpus.metadata.columns):
         while name in taken:
             name = f"input_{name}"
@@ -73,7 +76,7 @@ def _documents(model: TopicModel, corpus: Corpus) -> "DataFrame":
     parts = [
         pd.DataFrame({"row": np.arange(len(corpus))}),
         corpus.metadata.set_axis(renamed, axis=1),
-        pd.DataFrame({"num_tokens": corpus.doc_lengths}),
+        pd.DataFrame(own),
         pd.DataFrame(model.doc_topic.cpu().numpy(), columns=names),
     ]
     return pd.concat(parts, axis=1)
