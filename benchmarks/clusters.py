@@ -88,8 +88,8 @@ def scored(runs: list[Any], corpus: Any, truth: Any) -> list[str]:
         ami = adjusted_mutual_info_score(truth, labels)
         return [seconds, labels.max() + 1, np.mean(labels < 0), ami, npmi]
 
-    agreement = [adjusted_rand_score(a[1], b[1]) for a, b in combinations(runs, 2)] or [np.nan]
-    means = [*np.mean([row(*own) for own in runs], 0), np.mean(agreement)]
+    seeds = [adjusted_rand_score(a[1], b[1]) for a, b in combinations(runs, 2)] or [np.nan]
+    means = [*np.mean([row(*own) for own in runs], 0), np.mean(seeds)]
     return list(map(format, means, (".2f", ".0f", ".0%", ".3f", ".3f", ".2f")))
 
 
@@ -99,7 +99,15 @@ def in_new_process(package: str, texts: list[str], vectors: np.ndarray) -> str:
         np.save(f"{folder}/vectors.npy", vectors)
         command = [sys.executable, "-W", "ignore", "-c", NEW_PROCESS.format(package=package)]
         fit, imported, peak = map(float, subprocess.check_output(command, cwd=folder).split())
-    return f"{package}: import {imported:.1f} s, fit {fit:.1f} s, peak {peak / 2**20:.1f} GiB"
+    return f"{package}, in a new process: import {imported:.1f} s, fit {fit:.1f} s, peak {peak / 2**20:.1f} GiB"
+
+
+def agreement(texts: list[str], vectors: np.ndarray) -> str:
+    """How far the prototypes give the training documents their labels."""
+    model = tt.BERTopic(device="cpu").fit(texts, vectors, progress=False)
+    labels, predicted = model.labels.numpy(), model.predict(texts, embeddings=vectors).numpy()
+    largest = (model.doc_topic.numpy().argmax(1) == labels)[labels >= 0].mean()
+    return f"predict is labels: {np.mean(predicted == labels):.0%}; largest share is: {largest:.0%}"
 
 
 def compare(name: str, given: tuple[Any, ...], truth: Any, repeats: int) -> None:
@@ -126,7 +134,8 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
         corpus, texts, vectors, truth = documents(name, count)
         if name != "blobs":
             compare(name, (corpus, texts, vectors), truth, repeats)
+            notes.append(f"{name}, {agreement(texts, vectors)}")
         notes += [
             f"{name}, {in_new_process(own, texts, vectors)}" for own in ("torchtopic", "bertopic")
         ]
-    print("\nIn a new process", *notes, sep="\n")
+    print("", *notes, sep="\n")

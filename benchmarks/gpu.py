@@ -13,7 +13,6 @@ import traceback
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import metadata
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -94,7 +93,7 @@ def clusters_agree_with_the_cpu(name: str, device: str, docs: int) -> dict[str, 
 
     corpus, (vectors, truth) = tt.datasets.make_corpus(docs), corpora.blobs(docs, 10)
     there, again, here = (
-        MODELS[name](num_clusters=10, device=where).fit(corpus, vectors, progress=False)
+        MODELS[name](device=where).fit(corpus, vectors, progress=False)
         for where in (device, device, "cpu")
     )
     with tempfile.TemporaryDirectory() as folder:
@@ -118,12 +117,10 @@ def cluster_speed(num_docs: int, device: str) -> dict[str, Any]:
         corpora.blobs(num_docs, 100),
     )
     found: dict[str, Any] = {"documents": num_docs, "target, seconds": 2}
-    models = {"kmeans": tt.BERTopic(num_clusters=100, device=device)}
-    models |= (
-        {"hdbscan": tt.BERTopic(device=device, min_cluster_size=2 + num_docs // 2000)}
-        if find_spec("hdbscan")
-        else {}
-    )
+    models = {
+        "kmeans": tt.BERTopic(num_clusters=100, device=device),
+        "hdbscan": tt.BERTopic(device=device),
+    }
     for name, model in models.items():
         timed(model.fit, corpus[:2000], vectors[:2000], progress=False)
         found[f"{name}: a whole fit, seconds"] = timed(model.fit, corpus, vectors, progress=False)[
@@ -242,7 +239,7 @@ def main() -> int:
         },
         **{
             f"{name} beside the CPU": partial(
-                clusters_agree_with_the_cpu, name, device, min(docs, 5000)
+                clusters_agree_with_the_cpu, name, device, min(2 * docs, 5000)
             )
             for name in ("bertopic", "top2vec")
         },

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from hdbscan.validity import validity_index
 from scipy.cluster.hierarchy import cophenet, single
 from scipy.spatial.distance import cdist, squareform
 from sklearn.datasets import load_digits, make_moons
@@ -18,6 +17,7 @@ from torchtopic.embedding.vectors import Vectors
 from torchtopic.metrics.density import dbcv, disco
 from torchtopic.models.arguments import device_of
 from torchtopic.nn.kmeans import kmeans
+from torchtopic_kernels.density import dendrogram, hdbscan
 
 DEVICE = device_of(None)
 
@@ -88,7 +88,34 @@ def moons():
     return np.concatenate([points, noise]), np.append(labels, [-1] * 30)
 
 
+@pytest.mark.parametrize(
+    ("size", "width", "samples"), [(2, 1, 1), (33, 2, 32), (700, 5, 1), (700, 40, 10)]
+)
+def test_the_spanning_tree_is_the_least(threads, size, width, samples):
+    points, found = np.random.default_rng(0).integers(9, size=(size, width)) * 1e30, []  # many ties
+    for count in (1, 2):
+        threads(count)
+        found.append(dendrogram(points, samples))
+    assert all(map(np.array_equal, *found))
+    wanted = dendrogram(points, samples, backend="reference")
+    np.testing.assert_allclose(found[0].heights, wanted.heights, rtol=1e-5)
+    np.testing.assert_allclose(found[0].cores, wanted.cores, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("least", "samples"), [(10, 10), (5, 1), (40, 3)])
+def test_clusters_are_the_hdbscan_packages(digits, least, samples):
+    """But for ties, which either breaks in its own way."""
+    package = pytest.importorskip("hdbscan").HDBSCAN(
+        least, samples, approx_min_span_tree=False, algorithm="generic"
+    )
+    points = PCA(6).fit_transform(digits.double())
+    wanted, found = package.fit_predict(points), hdbscan(points, least, samples)
+    assert wanted.max() > 2
+    assert adjusted_rand_score(wanted, found) > (0.97 if samples > 1 else 0.9999)
+
+
 def test_dbcv_is_hdbscans(moons):
+    validity_index = pytest.importorskip("hdbscan.validity").validity_index
     assert dbcv(*moons) == pytest.approx(validity_index(*moons), abs=1e-6)
     assert np.isnan(dbcv(moons[0], np.zeros(330, int)))
 

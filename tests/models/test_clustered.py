@@ -78,6 +78,11 @@ def test_every_stage_finds_the_groups(stages, toy, tmp_path):
             tt.load(tmp_path).fit(toy, VECTORS)
 
 
+def test_the_hdbscan_package_fits_in(toy):
+    own = pytest.importorskip("hdbscan").HDBSCAN(min_cluster_size=10)
+    assert tt.BERTopic(clusterer=own).fit(toy, VECTORS).labels.tolist() == TRUTH.tolist()
+
+
 def test_the_rows_order_plays_no_part(planted):
     corpus, vectors, _ = planted
     order = np.random.default_rng(1).permutation(900)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchtopic_kernels.block import MAX_TOPICS
+from torchtopic_kernels.density import hdbscan
 
 from ..data import checks
 from ..nn.kmeans import kmeans
@@ -82,11 +83,7 @@ class Clusterer:
             for n in (self.min_cluster_size, self.min_samples or self.min_cluster_size)
         )
         if len(points) > max(size, samples, 2):
-            from hdbscan import HDBSCAN
-
-            # Its result changes with the number of jobs, which it runs as processes.
-            found = HDBSCAN(max(2, size), samples, core_dist_n_jobs=1)
-            labels = found.fit_predict(points.astype(np.float64))
+            labels = hdbscan(points, max(2, size), samples)
             labels[np.bincount(labels + 1, copies)[labels + 1] < self.min_cluster_size] = -1
         alone = (labels < 0) & (copies >= self.min_cluster_size)
         labels[alone] = labels.max() + 1 + np.arange(alone.sum())

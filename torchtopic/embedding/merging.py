@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from torchtopic_kernels.density import hdbscan
+
 from ..nn.word_clusters import unit
 
 DUPLICATE = 0.9  # the cosine, about the corpus's centre, above which two topics are one
@@ -26,12 +28,10 @@ def by_linkage(sums: np.ndarray, size: int) -> np.ndarray:
 
 def by_density(sums: np.ndarray) -> np.ndarray:
     """HDBSCAN's groups of two or more; the other topics stay alone."""
-    from hdbscan import HDBSCAN
-
     alone = np.arange(len(sums))
     if len(sums) < 4:
         return alone
-    found = HDBSCAN(2, core_dist_n_jobs=1).fit_predict(unit(sums))
+    found = hdbscan(unit(sums), 2, 2)
     return np.where(found < 0, alone, len(sums) + found)
 
 

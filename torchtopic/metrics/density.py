@@ -5,14 +5,15 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from torchtopic_kernels.density import Dendrogram, dendrogram
+from torchtopic_kernels.density.reference import prim
+
 MOST_POINTS, PER_CLUSTER = 8000, (30, 500)  # that DBCV samples: in all, and within these bounds
 SCORED, MIN_POINTS = 1000, 5  # DISCO's sample, and the neighbourhood that sets a point's density
 
 
 def dbcv(points: np.ndarray, labels: np.ndarray) -> float:
-    """Moulavi et al. (2014), with the `hdbscan` package's trees. NaN for under two clusters."""
-    from hdbscan.validity import distances_between_points, internal_minimum_spanning_tree
-
+    """Moulavi et al. (2014), on an even sample of each large cluster. NaN for under two."""
     points, clusters = (
         points.astype(np.float64),
         [np.flatnonzero(labels == k) for k in np.unique(labels[labels >= 0])],
@@ -23,14 +24,14 @@ def dbcv(points: np.ndarray, labels: np.ndarray) -> float:
     most, inner, cores, sparseness = np.clip(MOST_POINTS // len(clusters), *PER_CLUSTER), [], [], []
     for rows in clusters:
         own = points[rows[:: -(-len(rows) // most)]]
-        with np.errstate(all="ignore"):
-            reach, core = distances_between_points(
-                own, np.zeros(len(own)), 0, d=min(own.shape[1], 16)
-            )
-        nodes, edges = internal_minimum_spanning_tree(reach)
-        inner.append(own[nodes])
-        cores.append(core[nodes])
-        sparseness.append(edges[:, 2].max())
+        reach, sparse = _reachabilities(own)
+        ends, lengths = prim(reach)
+        inside = np.bincount(ends.ravel()) > 1
+        inside[0] |= not inside.any()
+        between = inside[ends].all(1)
+        inner.append(own[inside])
+        cores.append(sparse[inside])
+        sparseness.append(lengths[between].max() if between.any() else lengths.max())
     every, core = (torch.from_numpy(np.concatenate(own)) for own in (inner, cores))
     separation = []
     for first, last in pairwise(np.cumsum([0, *map(len, inner)])):
@@ -46,13 +47,12 @@ def disco(points: np.ndarray, labels: np.ndarray) -> float:
 
     Past `SCORED` points it is the mean of an even sample's exact scores.
     """
-    from scipy.spatial import KDTree
-
     names, labels = np.unique(np.append(labels, -1), return_inverse=True)
     if len(names) < 3 or len(points) <= MIN_POINTS:
         return np.nan
-    order, heights = _dendrogram(points.astype(np.float64))
-    cores = KDTree(points).query(points[order], [MIN_POINTS])[0][:, 0]
+    tree = dendrogram(points, MIN_POINTS - 1)
+    order, heights = _in_order(tree)
+    cores = tree.cores[order]
     labels, widest = labels[:-1][order], np.zeros(len(names))  # the outliers are 0
     np.maximum.at(widest, labels, cores)
     sizes, by_label, scores = np.bincount(labels), np.argsort(labels, kind="stable"), []
@@ -73,17 +73,25 @@ def disco(points: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(scores))
 
 
-def _dendrogram(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points' order (N,) under single linkage in reachability, and the merges between them."""
-    from hdbscan import hdbscan
+def _reachabilities(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(N, N) within one cluster, and the core distances (N,), to which all its points add."""
+    from scipy.spatial.distance import cdist
 
-    options = {"min_samples": MIN_POINTS - 1, "approx_min_span_tree": False, "core_dist_n_jobs": 1}
-    merges, size = hdbscan(points, max(2, len(points) // 2), **options)[4].tolist(), len(points)
-    starts, heights = [0] * (2 * size - 1), np.zeros(size - 1)
-    for node, (left, right, height, _) in reversed(list(enumerate(merges, size))):
-        middle = starts[node] + (1 if left < size else int(merges[int(left) - size][3]))
-        starts[int(left)], starts[int(right)], heights[middle - 1] = starts[node], middle, height
-    return np.argsort(starts[:size]), heights
+    distances, width = cdist(points, points), points.shape[1]
+    logs = torch.from_numpy(np.where(distances > 0, distances, np.inf)).log()
+    cores = (((-width * logs).logsumexp(1) - np.log(len(points) - 1)) / -width).exp()
+    found = cores.nan_to_num(posinf=0).numpy()
+    return np.maximum(distances, np.maximum.outer(found, found)), found
+
+
+def _in_order(tree: Dendrogram) -> tuple[np.ndarray, np.ndarray]:
+    """The points (N,) from left to right, and the height of the merge between each two."""
+    size, sizes = len(tree.cores), tree.sizes.tolist()
+    starts, places = [0] * len(sizes), []
+    for node, (left, right) in reversed(list(enumerate(tree.children.tolist(), size))):
+        starts[left], starts[right] = starts[node], starts[node] + sizes[left]
+        places.append(starts[right])
+    return np.argsort(starts[:size]), tree.heights[::-1][np.argsort(places)]
 
 
 def _contrast(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:

@@ -29,7 +29,8 @@ def plot_search(search: Search, axes: Any = None) -> np.ndarray:
             _mark(ax, pick.rule, pick.k, means[search.ks.index(pick.k)])
         if name == "dispersion":
             ax.axhline(1, color=GREY, linestyle=":", label="no misfit")
-        ax.legend(fontsize="small", markerscale=0.6)
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend(fontsize="small", markerscale=0.6)
     return axes
 
 
