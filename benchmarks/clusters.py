@@ -68,12 +68,13 @@ def theirs(corpus: Any, texts: list[str], vectors: np.ndarray, seed: int) -> Any
     """It gets our stop words. With a seed UMAP takes one thread, so it is left without."""
     from bertopic import BERTopic
 
-    words = sorted(set(corpus.vocabulary) - set(stop_list("english")))
     with warnings.catch_warnings(action="ignore"):
-        model = BERTopic(vectorizer_model=CountVectorizer(vocabulary=words))
-        seconds, _ = timed(model.fit, texts, vectors)
-    topics = np.nan_to_num(model.c_tf_idf_[model._outliers :].toarray())
-    return seconds, np.array(model.topics_), judge.in_columns(topics, words, corpus)
+        counter = CountVectorizer(stop_words=list(stop_list("english")))
+        seconds, model = timed(BERTopic(vectorizer_model=counter).fit, texts, vectors)
+    words = counter.get_feature_names_out()
+    known = np.isin(words.astype(str), corpus.vocabulary)  # it joins "don't" and the like
+    topics = model.c_tf_idf_[model._outliers :].toarray()[:, known]
+    return seconds, np.array(model.topics_), judge.in_columns(topics, words[known], corpus)
 
 
 def evoc(corpus: Any, texts: list[str], vectors: np.ndarray, seed: int) -> Any:
@@ -99,7 +100,9 @@ def in_new_process(package: str, texts: list[str], vectors: np.ndarray) -> str:
         np.save(f"{folder}/vectors.npy", vectors)
         command = [sys.executable, "-W", "ignore", "-c", NEW_PROCESS.format(package=package)]
         fit, imported, peak = map(float, subprocess.check_output(command, cwd=folder).split())
-    return f"{package}, in a new process: import {imported:.1f} s, fit {fit:.1f} s, peak {peak / 2**20:.1f} GiB"
+    return (
+        f"{package}, new process: import {imported:.1f} s, fit {fit:.1f} s, {peak / 2**20:.1f} GiB"
+    )
 
 
 def agreement(texts: list[str], vectors: np.ndarray) -> str:

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,11 +90,12 @@ def test_search_writes_what_python_gives(run, tmp_path, capsys):
     assert "--topics must be whole numbers" in run("search toy.csv --topics 2-5 --out p")
 
 
-def test_users_text_stays_text_in_a_spreadsheet(run):
-    toy_data.table().assign(**{"=name": "=1+1", "topic_0": -1}).to_csv("toy.csv", index=False)
+@pytest.mark.parametrize("start", "=+-@")
+def test_users_text_stays_text_in_a_spreadsheet(run, start):
+    toy_data.table().assign(**{"=name": f"{start}A1", "topic_0": -1}).to_csv("toy.csv", index=False)
     assert run("fit toy.csv --topics 2 --iters 5 --out out") == 0
     first = pd.read_csv("out/documents.csv").iloc[0]
-    assert (first["'=name"], first["input_topic_0"]) == ("'=1+1", -1)
+    assert (first["'=name"], first["input_topic_0"]) == (f"'{start}A1", -1)
     assert 0 < first["topic_0"] < 1
 
 
@@ -101,7 +103,14 @@ def test_other_work_is_never_overwritten(run, tmp_path):
     assert run("fit toy.csv --topics 2 --iters 5 --out .") == 0
     assert run("fit toy.csv --topics 3 --iters 5 --out .") == 0
     names = sorted(path.name for path in tmp_path.iterdir())
-    assert names == ["documents.csv", "model", "topics.csv", "toy.csv"]
+    assert names == [
+        "documents.csv",
+        "model",
+        "report.html",
+        "results.json",
+        "topics.csv",
+        "toy.csv",
+    ]
     assert len(pd.read_csv("topics.csv")) == 3
 
     assert "replace the input" in run("fit documents.csv --text g --out .")
@@ -110,6 +119,27 @@ def test_other_work_is_never_overwritten(run, tmp_path):
     (tmp_path / "mine/topics.csv").write_text("mine")
     assert "did not write" in run("fit toy.csv --out mine")
     assert (tmp_path / "mine/topics.csv").read_text() == "mine"
+    assert run("fit toy.csv --topics 2 --iters 5 --out mine --overwrite") == 0
+
+    toy_data.table().to_csv("other.csv")
+    assert "the results for 'toy.csv'" in run("fit other.csv --out mine")
+    (tmp_path / "mine/topics.csv").write_text("with my own names")
+    assert "'topics.csv', which torchtopic did not write as" in run("fit toy.csv --out mine")
+
+
+def test_effects_come_with_a_formula_and_go_without(run, tmp_path):
+    assert run("fit toy.csv --topics 3 --formula ~g --trend x --no-documents --out o") == 0
+    wanted = tt.standard_errors(
+        tt.LDA(3).fit(tt.Corpus.from_dataframe(toy_data.table())), formula="~ g"
+    )
+    pd.testing.assert_frame_equal(pd.read_csv("o/effects.csv"), wanted.to_frame())
+    page = (tmp_path / "o/report.html").read_text()
+    assert ('id="trends"' in page, "<blockquote>" in page) == (True, False)
+    assert run("fit toy.csv --topics 3 --out o") == 0
+    assert not (tmp_path / "o/effects.csv").exists()
+    for wrong in ("--formula ~party", "--trend party", "--cluster party"):
+        assert "'party'" in run(f"fit toy.csv {wrong} --out p")
+    assert not (tmp_path / "p").exists()
 
 
 @pytest.mark.parametrize(
@@ -164,7 +194,8 @@ def test_ctrl_c_ends_a_fit_and_leaves_nothing(run, tmp_path):
 def test_the_demo_finds_known_themes(run, capsys):
     assert run("demo") == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[-21].startswith("topic  effect  95% interval")
+    assert lines[-23].startswith("topic  effect  95% interval")
+    assert lines[-1] == f"The report is {Path('demo-report.html').resolve(strict=True)}"
     topics = [set(line.replace(",", "").split()) for line in lines]
     themes = ["health care", "navy naval", "indian lands", "fiscal treasury", "gold currency"]
     themes += ["tariff trade", "constitution rights", "tax budget"]

@@ -1,5 +1,7 @@
 """Topic models as PyTorch modules."""
 
+from typing import TYPE_CHECKING, Any
+
 from . import datasets
 from .analysis.chains import chain_diagnostics
 from .analysis.effects import estimate_effect, standard_errors
@@ -42,7 +44,21 @@ from .models import (
     TopicModel,
     load,
 )
+from .reporting.exchange import pyldavis_input
 from .reporting.plots import plot_models
+from .reporting.report import write_report
+from .reporting.topic_plots import (
+    plot_correlations,
+    plot_hierarchy,
+    plot_history,
+    plot_map,
+    plot_quality,
+    plot_topics,
+    plot_words,
+)
+
+if TYPE_CHECKING:
+    from .reporting.estimator import TopicTransformer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -65,6 +81,7 @@ __all__ = [
     "TextEncoder",
     "Top2Vec",
     "TopicModel",
+    "TopicTransformer",
     "chain_diagnostics",
     "coherence",
     "datasets",
@@ -77,8 +94,16 @@ __all__ = [
     "load",
     "make_heldout",
     "perplexity",
+    "plot_correlations",
+    "plot_hierarchy",
+    "plot_history",
+    "plot_map",
     "plot_models",
+    "plot_quality",
+    "plot_topics",
+    "plot_words",
     "predicted_prevalence",
+    "pyldavis_input",
     "quality_frontier",
     "search_k",
     "select_k_topics",
@@ -88,4 +113,13 @@ __all__ = [
     "topic_diversity",
     "topic_lineage",
     "topic_stability",
+    "write_report",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "TopicTransformer":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .reporting.estimator import TopicTransformer
+
+    return TopicTransformer

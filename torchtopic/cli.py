@@ -25,7 +25,9 @@ from .embedding.encoders import DEFAULT, TextEncoder
 from .embedding.reducers import REDUCERS
 from .models import MODELS, STM, TopicModel
 from .models.clustered import Clustered
-from .reporting.results import FILES, SEARCH_FILES, check_destination, write_results, write_search
+from .reporting.findings import Findings, check_questions
+from .reporting.report import REFITS, findings_of, write_report
+from .reporting.results import FILES, SEARCH_FILES, Destination, write_results, write_search
 
 app = typer.Typer(
     help="Topic models as PyTorch modules.",
@@ -37,8 +39,9 @@ app = typer.Typer(
 
 TOPICS = 20
 
-File = Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet, or a folder of .txt.")]
+File = Annotated[Path, Argument(help="CSV, TSV, Excel, JSON Lines, Parquet, or a folder of .txt.")]
 Model = Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace other work in --out.")]
 Device = Annotated[str | None, Option(help="By default cuda if there is one.")]
 Progress = Annotated[bool | None, Option(help="By default shown on a terminal.")]
 
@@ -54,14 +57,22 @@ def _read_corpus(
     min_df: Annotated[str, Option(help="The fewest documents for a word: 5, or 0.01.")] = "1",
     max_df: Annotated[str, Option(help="The most documents for a word: 500, or 0.5.")] = "1.0",
     max_words: Annotated[int | None, Option(help="Keep this many frequent words.")] = None,
-    encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8-sig",
+    encoding: Annotated[str | None, Option(help="Such as cp1252; by default detected.")] = None,
+    separator: Annotated[str | None, Option(help="Between cells; by default detected.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark, if it is in doubt.")] = None,
+    dayfirst: Annotated[bool | None, Option(help="Whether 01/02/2024 is in February.")] = None,
+    sheet: Annotated[str | None, Option(help="A workbook's sheet.")] = None,
     quoted: Annotated[bool, Option(help="Whether double quotes enclose cells.")] = True,
 ) -> Corpus:
     corpus = Corpus.from_file(
         file,
         text,
         encoding=encoding,
+        separator=separator and separator.replace(r"\t", "\t"),
         quoted=quoted,
+        decimal=decimal,
+        dayfirst=dayfirst,
+        sheet=sheet,
         stopwords=_stopwords(stopwords),
         lowercase=lowercase,
         stem=stem,
@@ -151,9 +162,14 @@ def fit(
     read: Callable[[Path], Corpus],
     options_for: Callable[[Any], Any],
     file: File,
-    out: Annotated[Path, Option(help="The folder for model/, topics.csv and documents.csv.")],
+    out: Annotated[Path, Option(help="The folder for the model, its tables and the report.")],
     model: Model = "lda",
     topics: Annotated[int | None, Option(help="By default 20, the keywords', or found.")] = None,
+    formula: Annotated[str | None, Option(help="For effects.csv; by default --prevalence.")] = None,
+    trend: Annotated[str | None, Option(help="A column of numbers or dates to plot along.")] = None,
+    cluster: Annotated[str | None, Option(help="A column within which errors correlate.")] = None,
+    documents: Annotated[bool, Option(help="Whether the report quotes documents.")] = True,
+    overwrite: Overwrite = False,
     seed: int = 0,
     device: Device = None,
     progress: Progress = None,
@@ -164,11 +180,21 @@ def fit(
     size = TOPICS if topics is None and not (kind.FINDS_K or "keywords" in settings) else topics
     settings |= {"over": "num_clusters"} if issubclass(kind, Clustered) else {}
     unfitted = kind._of_size(size, seed=seed, device=device, **settings)
-    check_destination(out := out.expanduser(), file.expanduser(), FILES)
-    fitted = unfitted.fit(corpus := read(file), progress=progress, **options)
-    write_results(fitted, corpus, out)
+    destination = Destination(out.expanduser(), file.expanduser(), FILES, overwrite)
+    destination.check()
+    check_questions(corpus := read(file), formula or options.get("prevalence"), trend, cluster)
+    fitted = unfitted.fit(corpus, progress=progress, **options)
+    try:
+        found = findings_of(
+            fitted, corpus, formula, trend, None, cluster=cluster, n_boot=REFITS, progress=progress
+        )
+    except (ValueError, FloatingPointError) as error:  # the fit is worth keeping without them
+        write_results(fitted, corpus, Findings(), documents, destination)
+        raise ValueError(f"The fit is in {out}, but its effects are not: {error}") from None
+    write_results(fitted, corpus, found, documents, destination)
     _print_topics(fitted)
-    print(f"Wrote model/, topics.csv and documents.csv in {out}")
+    tables = "topics.csv, documents.csv" + ", effects.csv" * (found.effects is not None)
+    print(f"Wrote model/, {tables} and report.html in {out}")
 
 
 @app.command()
@@ -184,6 +210,7 @@ def search(
     num_seeds: Annotated[int, Option(help="Fits at each number of topics.")] = 4,
     held_out: Annotated[bool, Option(help="Score words withheld from the fits.")] = True,
     criteria: Annotated[str, Option(help=f"Any of: {','.join(CRITERIA)}.")] = "",
+    overwrite: Overwrite = False,
     seed: int = 0,
     device: Device = None,
     progress: Progress = None,
@@ -193,7 +220,8 @@ def search(
     if not all(size.isdecimal() for size in _items(topics)):
         raise ValueError(f"--topics must be whole numbers, such as 10,20,40; got {topics!r}.")
     settings, options = options_for(kind)
-    check_destination(out := out.expanduser(), file.expanduser(), SEARCH_FILES)
+    destination = Destination(out.expanduser(), file.expanduser(), SEARCH_FILES, overwrite)
+    destination.check()
     corpus = read(file)
     held = make_heldout(corpus, seed=seed) if held_out and kind.GENERATIVE else None
     found = search_k(
@@ -209,13 +237,16 @@ def search(
         **settings,
         **options,
     )
-    write_search(found, out)
+    write_search(found, destination)
     print(f"\n{found}\nWrote search.csv, search.png and lineage.csv in {out}")
 
 
 @app.command()
-def demo(topics: Annotated[int, Option(help="The number of topics.")] = 20) -> None:
-    """Fit an STM to the State of the Union speeches, and print its topics and party effects."""
+def demo(
+    topics: Annotated[int, Option(help="The number of topics.")] = 20,
+    report: Annotated[Path, Option(help="Where to write the report.")] = Path("demo-report.html"),
+) -> None:
+    """Fit an STM to the State of the Union speeches, and report its topics and effects."""
     model = STM(topics)
     stops = [*stop_list("english"), "000"]  # the tail of a sum such as $5,000
     corpus = Corpus.from_dataframe(
@@ -232,6 +263,8 @@ def demo(topics: Annotated[int, Option(help="The number of topics.")] = 20) -> N
         print(
             f"{row.topic:5}  {100 * row.estimate:+6.1f}  {interval:13}  {effects.names[row.topic]}"
         )
+    written = write_report(model, corpus, report, cluster="year", title="The State of the Union")
+    print(f"\nThe report is {written.resolve()}")
 
 
 def _keywords(path: Path) -> Any:
@@ -272,7 +305,7 @@ def _count_or_share(name: str, value: str) -> float:
 def _print_topics(model: TopicModel) -> None:
     print("\ntopic  share  top words")
     for row in model.topic_table().itertuples():
-        name = f"{row.name}: " if model.topic_names else ""
+        name = f"{row.name}: " if row.topic in model._given_names() else ""
         print(f"{row.topic:5}  {row.share:5.1%}  {name}{row.top_words}")
 
 

@@ -150,6 +150,7 @@ def test_an_interrupted_save_changes_nothing(saved, toy, tmp_path, monkeypatch, 
 @pytest.mark.parametrize("folder", sorted(FORMATS.glob("*/models/*")), ids=lambda path: path.name)
 def test_every_kind_of_model_opens_whole(folder):
     """Each was fitted to the toy table, whose rows it must still place as it did."""
-    model, corpus = tt.load(folder), tt.Corpus.from_dataframe(toy_data.table())
+    own = {"encoder": toy_data.encode} if folder.name in ("fastopic", *toy_data.CLUSTERED) else {}
+    model, corpus = tt.load(folder, **own), tt.Corpus.from_dataframe(toy_data.table())
     torch.testing.assert_close(model.transform(corpus), model.doc_topic, rtol=0, atol=0.15)
     assert len(model.topic_table()) == len(model.coherence(corpus=corpus))

@@ -66,7 +66,7 @@ def bootstrap(
     if of in ("effect", "prevalence"):
         # Resampling sees no error in a level that few documents hold; a model of the noise does.
         plain = replace(question, robust=True).pooled(subject.shares, torch.device("cpu"))
-        floor = replace(plain, within=plain.within[1:]).contrasts(question.design.in_units[None])[1]
+        floor = replace(plain, within=plain.within[1:]).contrasts(question.reported[None])[1]
 
     values, quality, margin = [], [], []
     with progress_bar(progress, "Bootstrap", count, "fit") as bar:
@@ -142,7 +142,7 @@ class Measure:
             # LSA's topics may come back with the other sign.
             along = (refits.topics[place, 0].cpu()[order[place]] * self.topics).sum(1)
             responses = question.responses(own[:, order[place]] * torch.where(along < 0, -1, 1))
-            rows = question.design.in_units
+            rows = question.reported
             known = regression.determines(rows)  # a resample may lack a rare level
             found[place][:, known] = regression.coefficients(responses).numpy() @ rows[known].T
         return found

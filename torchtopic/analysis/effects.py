@@ -19,6 +19,7 @@ from .estimates import Estimates, TopicEstimate, intervals
 from .question import Question
 from .subject import Subject, fixed_shares
 
+METHODS = ("composition", "bootstrap")
 MOST_REPEATS = 100_000
 
 
@@ -76,7 +77,7 @@ def standard_errors(
     (['intercept', 'treatment'], True)
     """
     checks.one_of("of", of, ("effect", "prevalence", "top_words", "quality"))
-    checks.one_of("method", method, ("composition", "bootstrap"))
+    checks.one_of("method", method, METHODS)
     level, seed = level_of(level), checks.whole_number("seed", seed, 0)
     subject = Subject.of(model, corpus, data, "standard_errors")
     condition = checks.flag("condition", condition)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..models.tables import with_names
+from .fitted import Tabular
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -41,7 +42,7 @@ class TopicEstimate:
 
 
 @dataclass(eq=False, repr=False)
-class Estimates(Sequence[TopicEstimate]):
+class Estimates(Tabular, Sequence[TopicEstimate]):
     """What `standard_errors` and `estimate_effect` return. `names` label the topics in a plot."""
 
     of: str

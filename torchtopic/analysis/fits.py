@@ -52,7 +52,7 @@ class Fits:
                     f"fit= makes the model, so pass {checks.listing(unused)} inside it."
                 )
             return Fits(corpus, hook=hook)
-        kind = _kind_of("lda" if model is None else model)
+        kind = kind_of("lda" if model is None else model)
         own, of_fit = (
             set(inspect.signature(call).parameters) - {"self", "num_topics", "seed", "corpus"}
             for call in (kind, kind.fit)
@@ -220,7 +220,7 @@ def thread_limit(name: str, most: Any) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _kind_of(model: Any) -> Any:
+def kind_of(model: Any) -> Any:
     if isinstance(model, type) and issubclass(model, TopicModel):
         return model
     if not isinstance(model, str):

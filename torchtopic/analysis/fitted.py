@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data import checks
 from ..data.covariates import Covariates, table_for
+from ..data.tables import notebook_html
 from ..data.tokens import Tokens, match
 from ..models.base import TopicModel
 
@@ -14,11 +15,18 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Rows:
-    """A result that is also a table: iterating gives a dict for each row of `to_frame()`."""
+class Tabular:
+    """A result that a notebook shows as the first line of its repr, over its table."""
 
     def to_frame(self) -> "DataFrame":
         raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return notebook_html(repr(self).splitlines()[0], self.to_frame())
+
+
+class Rows(Tabular):
+    """A result that is also a table: iterating gives a dict for each row of `to_frame()`."""
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self.to_frame().to_dict("records"))

@@ -16,6 +16,7 @@ from ..metrics import distinctness
 from ..models import TopicModel
 from ..models.arguments import seeds_of
 from .fits import Fits, grid_of, scan, thread_limit
+from .fitted import Tabular
 from .heldout import completion, training_likelihood
 from .measures import Measures, References
 from .scores import topic_stability
@@ -31,7 +32,7 @@ FEW_DOCUMENTS = 50
 
 
 @dataclass(eq=False, repr=False)
-class KTable:
+class KTable(Tabular):
     """Rows of `k`, `metric`, `level`, `topic_id`, `value` and `supported`.
 
     Attributes

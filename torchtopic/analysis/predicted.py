@@ -1,7 +1,7 @@
 """Expected topic shares at chosen values of the covariates."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from ..data import checks, variables
 from ..data.design import Design
-from ..inference.regression import Pooled
 from ..inference.schedule import DRAWS
 from ..models import TopicModel
 from ..models.tables import with_names
-from .effects import composition, covariates_of, level_of, topic_labels
+from .bootstrap import bootstrap
+from .effects import METHODS, MOST_REPEATS, composition, covariates_of, level_of, topic_labels
 from .estimates import intervals
 from .fitted import Rows
 from .question import Question
@@ -66,8 +66,11 @@ def predicted_prevalence(
     contrast: str | None = None,
     level: float = 0.95,
     condition: bool = True,
+    method: str = "composition",
     nsims: int = DRAWS,
+    n_boot: int = 200,
     seed: int = 0,
+    progress: bool | None = None,
     **options: Any,
 ) -> Predicted:
     """Each topic's mean share had every document these values, its other covariates unchanged.
@@ -99,16 +102,35 @@ def predicted_prevalence(
     for column, own in values.items():  # before the slow part
         design.columns(others.iloc[[0] * len(own)].assign(**{column: own}))
 
-    pooled = composition(subject, question, nsims, condition, seed)
-    means = [_mean_at(point, question, others, shares, pooled) for point in points]
+    resampled = checks.one_of("method", method, METHODS) == "bootstrap"
+    if resampled and question.link != "identity":
+        raise ValueError("The bootstrap predicts under link='identity' alone. Leave link out.")
+    if resampled:  # the identity link's rows need no coefficients
+        centre = np.zeros((1, question.standard.shape[1]))
+    else:
+        centre = (pooled := composition(subject, question, nsims, condition, seed)).draws.mean(0)
+    means = [_mean_at(point, question, others, shares, centre) for point in points]
     rows, offsets = (np.stack(part, 1) for part in zip(*means, strict=True))
     if contrast is not None:
         first = [points.index({**point, contrast: values[contrast][0]}) for point in points]
         kept = np.flatnonzero(first != np.arange(len(points)))
         rows, offsets = ((own - own[:, first])[:, kept] for own in (rows, offsets))
         points = [points[place] for place in kept]
-    estimate, error, freedom = pooled.contrasts(rows)
-    numbers = [estimate + offsets, error, *intervals(estimate + offsets, error, freedom, level)]
+    if resampled:
+        asked, count = (
+            replace(question, contrasts=rows[0]),
+            checks.whole_number("n_boot", n_boot, 2, MOST_REPEATS),
+        )
+        found = bootstrap(
+            subject, asked, "effect", count, 10, level, condition, None, seed, progress
+        )
+        numbers = [
+            np.stack([getattr(row, name) for row in found])
+            for name in ("coef", "se", "ci_low", "ci_high", "pvalue")
+        ]
+    else:
+        estimate, error, freedom = pooled.contrasts(rows)
+        numbers = [estimate + offsets, error, *intervals(estimate + offsets, error, freedom, level)]
     return Predicted(
         with_names(_table(question, points, numbers, contrast), model.topic_names),
         values,
@@ -164,14 +186,13 @@ def _backgrounds(
 
 
 def _mean_at(
-    point: dict[str, Any], question: Question, others: Any, shares: np.ndarray, pooled: Pooled
+    point: dict[str, Any], question: Question, others: Any, shares: np.ndarray, centre: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean share as rows (R, 1 + P) times the coefficients plus offsets (R,).
 
-    That is exact for the identity link, and for the logit its tangent at their mean.
+    That is exact for the identity link, and for the logit its tangent at their mean, `centre`.
     """
     x = np.column_stack([np.ones(len(others)), question.design.standard(others.assign(**point))])
-    centre = pooled.draws.mean(0)
     if question.link == "identity":
         return np.tile(shares @ x, (len(centre), 1)), np.zeros(len(centre))
     mean = (1 + np.tanh(centre @ x.T / 2)) / 2

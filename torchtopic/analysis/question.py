@@ -24,6 +24,8 @@ class Question:
     used : bool (D,)
     weights, clusters : float64 (D,), and int64 (D,) or None
     outcomes : list of R lists of topics
+    contrasts : (Q, 1 + P), optional
+        What to report of the coefficients, in place of each in its column's units.
     """
 
     design: Design
@@ -34,6 +36,7 @@ class Question:
     outcomes: list[list[int]]
     link: str
     robust: bool
+    contrasts: np.ndarray | None = None
 
     @staticmethod
     def of(
@@ -61,7 +64,13 @@ class Question:
 
     @property
     def terms(self) -> list[str]:
-        return ["intercept", *self.design.names]
+        own = ["intercept", *self.design.names]
+        return own if self.contrasts is None else list(map(str, range(len(self.contrasts))))
+
+    @property
+    def reported(self) -> np.ndarray:
+        """A row (1 + P,) for each of `terms`, to multiply the coefficients by."""
+        return self.design.in_units if self.contrasts is None else self.contrasts
 
     @property
     def labels(self) -> list[int | str]:

@@ -112,7 +112,10 @@ def search_k(
             "Use a start that depends on the seed, such as init='perturbed'."
         )
     topics = [own[0][1] for own in batches]
-    return Search(list(found), seeds, scores, coherence_type, failures, topics, paired)
+    search = Search(list(found), seeds, scores, coherence_type, failures, topics, paired)
+    if fits.kind is not None and issubclass(fits.kind, Clustered):
+        search.over = fits.kind._searched(**fits.settings)
+    return search
 
 
 def _check_held_out(held_out: Any, fits: Fits) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data import checks
 from . import rules
+from .fitted import Tabular
 from .lineage import Topics, lineage
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ DIRECTIONS = {
 
 
 @dataclass(eq=False, repr=False)
-class Search(Sequence[dict[str, Any]]):
+class Search(Tabular, Sequence[dict[str, Any]]):
     """A row for each K: `k`, each metric's mean over the seeds, and its `<metric>_se`.
 
     Attributes
@@ -42,6 +43,7 @@ class Search(Sequence[dict[str, Any]]):
     failures: dict[int, str]
     _topics: list[Topics]  # of the first seed
     _held_out: tuple[np.ndarray, np.ndarray] | None  # log-likelihoods (grid, S, D), tokens (D,)
+    over: str = "Topics (K)"  # what `ks` are, for a plot
 
     @cached_property
     def _rows(self) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ from ..data.inputs import as_corpus
 from ..models import TopicModel
 from ..models.sampler import Sampler
 from .fits import Fits, scan, thread_limit
+from .fitted import Tabular
 from .measures import Measures, References
 from .search import MOST_SEEDS
 
@@ -22,7 +23,7 @@ TRIAL_SWEEPS, TRIAL_ITERATIONS = 100, 10
 
 
 @dataclass(eq=False, repr=False)
-class Runs:
+class Runs(Tabular):
     """Fitted models at one K, with their mean `coherence` and `exclusivity`, each (runs,)."""
 
     models: list[TopicModel]

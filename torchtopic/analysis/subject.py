@@ -121,7 +121,7 @@ class Subject:
         if not self.has_posterior:
             raise ValueError(
                 f"{type(self.model).__name__} has no posterior over topic shares to draw from. "
-                "Use standard_errors(..., method='bootstrap')."
+                "Pass method='bootstrap'."
             )
 
     @property

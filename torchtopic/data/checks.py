@@ -83,7 +83,8 @@ def sequence(name: str, value: Any, of: str) -> list[Any]:
         raise TypeError(
             f"{name} must be a sequence of {of}, such as a list; got {describe(value)}."
         )
-    return value.tolist() if hasattr(value, "tolist") else list(value)
+    listed = getattr(value, "tolist", None) or getattr(value, "to_pylist", None)  # NumPy, Arrow
+    return listed() if listed else list(value)
 
 
 def word_list(name: str, value: Any) -> list[str]:

@@ -11,11 +11,12 @@ from torch.utils.data import DataLoader
 
 from . import checks, corpus_folder, folders
 from .batches import Documents
-from .counts import count_matrix
+from .counts import bags_of_words, count_matrix
 from .design import Design
 from .files import read_table
 from .filters import Filters, Removal
-from .tables import metadata_of, table_of, text_column
+from .sheets import Reading
+from .tables import metadata_of, notebook_html, table_of, text_column
 from .text import TextSettings, Tokenizer, text_list
 from .tokens import Tokens
 
@@ -108,7 +109,10 @@ class Corpus:
 
     @staticmethod
     def from_dataframe(table: Any, text: str = "text", **options: Any) -> "Corpus":
-        """From the column `text`; the others become `metadata`. Options are `from_texts`'s."""
+        """From the column `text` of a pandas, Polars, Arrow or Hugging Face table.
+
+        The other columns become `metadata`. Options are `from_texts`'s.
+        """
         table = table_of("table", table)
         column = text_column(text, list(table.columns))
         texts = text_list(f"The column {column!r}", table[column])
@@ -119,16 +123,31 @@ class Corpus:
         path: str | PathLike[str],
         text: str = "text",
         *,
-        encoding: str = "utf-8-sig",
+        encoding: str | None = None,
+        separator: str | None = None,
         quoted: bool = True,
+        decimal: str | None = None,
+        dayfirst: bool | None = None,
+        sheet: str | None = None,
         **options: Any,
     ) -> "Corpus":
-        """From CSV, TSV, JSON Lines (each may be gzipped), Parquet or a folder of text files.
+        """From CSV, TSV, JSON Lines (each may be gzipped), Excel, Parquet or a folder of texts.
 
-        `quoted=False` reads quotes in a CSV or TSV file as ordinary characters. Other options
-        are `from_texts`'s.
+        Where a file can be read in two ways, a message names the option that settles it. Other
+        options are `from_texts`'s.
+
+        Parameters
+        ----------
+        encoding, separator : str, optional
+        quoted : bool
+            False reads the quotes in a CSV or TSV file as ordinary characters.
+        decimal : "." or ",", optional
+        dayfirst : bool, optional
+            Whether 01/02/2024 is in February.
+        sheet : str, optional
         """
-        table = read_table(folders.path_of(path), text, encoding, checks.flag("quoted", quoted))
+        reading = Reading(text, encoding, separator, quoted, decimal, dayfirst, sheet)
+        table = read_table(folders.path_of(path), reading)
         return Corpus.from_dataframe(table, text, **options)
 
     @staticmethod
@@ -172,6 +191,11 @@ class Corpus:
         metadata = metadata_of(metadata, counts.shape[0])
         tokens, removals = filters.apply(Tokens.from_counts(counts, words))
         return Corpus(tokens, metadata, removals=removals)
+
+    @staticmethod
+    def from_gensim(bags: Any, dictionary: Any, metadata: Any = None, **filters: Any) -> "Corpus":
+        """From a gensim corpus, which gives (word id, count) pairs, and its `Dictionary`."""
+        return Corpus.from_counts(*bags_of_words(bags, dictionary), metadata, **filters)
 
     @staticmethod
     def load(path: str | PathLike[str], *, tokenizer: Tokenizer | None = None) -> "Corpus":
@@ -222,7 +246,9 @@ class Corpus:
         """Some documents, by a slice, row numbers or a mask, over the same vocabulary."""
         rows = self._row_numbers(rows)
         texts = None if self.texts is None else [self.texts[row] for row in rows]
-        return Corpus(self.tokens.take(rows), self.metadata.iloc[rows], texts, self.text_settings)
+        removals = [own._replace(tokens=0) for own in self.removals]  # its share is not known
+        metadata = self.metadata.iloc[rows]
+        return Corpus(self.tokens.take(rows), metadata, texts, self.text_settings, removals)
 
     def _row_numbers(self, rows: Any) -> np.ndarray:
         every = np.arange(len(self))
@@ -275,13 +301,20 @@ class Corpus:
             **{"collate_fn": documents.collate, "generator": generator, **options},
         )
 
+    def _repr_html_(self) -> str:
+        first = self.metadata.head().assign(tokens=self.doc_lengths[:5])
+        shown = first if self.texts is None else first.assign(text=[t[:80] for t in self.texts[:5]])
+        return notebook_html(repr(self), shown)
+
     def __repr__(self) -> str:
         lines = [
             f"Corpus: {len(self):,} documents ({self.empty.sum():,} empty), "
             f"{len(self.vocabulary):,} words, {len(self.tokens.words):,} tokens"
             + ("" if self.has_order else ", no word order")
         ]
-        lines += [f"  {s} removed {w:,} words, {t:,} tokens" for s, w, t in self.removals]
+        lines += [
+            f"  {s} removed {w:,} words" + f", {t:,} tokens" * (t > 0) for s, w, t in self.removals
+        ]
         if len(self.metadata.columns):
             lines.append(f"  metadata: {checks.listing(self.metadata.columns)}")
         return "\n".join(lines)

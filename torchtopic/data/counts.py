@@ -65,3 +65,28 @@ def short_enough(lengths: np.ndarray) -> None:
             f"A document may have {MAX_DOC_LENGTH:,} tokens at most, but rows "
             f"{checks.listing(rows)} have more. Split them into parts."
         )
+
+
+def bags_of_words(bags: Any, dictionary: Any) -> tuple["csr_matrix", list[str]]:
+    """Documents as (id, count) pairs, and a mapping from ids to words -> counts and their words."""
+    from scipy.sparse import csr_matrix
+
+    if not hasattr(dictionary, "keys"):
+        raise TypeError(f"dictionary must map ids to words; got {checks.describe(dictionary)}.")
+    columns = {number: place for place, number in enumerate(sorted(dictionary.keys()))}
+    words, amounts, offsets = [], [], [0]
+    for row, bag in enumerate(bags):
+        try:
+            for number, amount in bag:
+                words.append(columns[number])
+                amounts.append(float(amount))
+        except KeyError as error:
+            raise ValueError(
+                f"Row {row} has the id {error}, which dictionary lacks. Pass the dictionary that "
+                "made these documents."
+            ) from None
+        except (TypeError, ValueError):
+            raise TypeError(f"Row {row} must hold (id, count) pairs, as doc2bow gives.") from None
+        offsets.append(len(words))
+    counts = csr_matrix((amounts, words, offsets), (len(offsets) - 1, len(columns)))
+    return counts, [dictionary[number] for number in columns]

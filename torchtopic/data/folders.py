@@ -37,13 +37,13 @@ def check_destination(folder: Path, names: Sequence[str], manifest: str) -> None
 
 
 @contextmanager
-def writing(folder: Path, names: Sequence[str], manifest: str) -> Iterator[Path]:
+def writing(folder: Path, names: Sequence[str], manifest: str | None) -> Iterator[Path]:
     """Give a scratch folder whose files replace `names` in `folder` if the block ends well.
 
     Whatever else `folder` holds is left alone. An existing folder is never renamed, since it may
-    be a mount point or the working directory.
+    be a mount point or the working directory. Without a `manifest`, `names` may be anyone's.
     """
-    check_destination(folder, names, manifest)
+    check_destination(folder, names if manifest else [], manifest or "")
     fresh = not folder.exists()
     scratch = (folder.parent if fresh else folder) / f".torchtopic-{uuid.uuid4().hex[:8]}"
     new, old, moves = scratch / "new", scratch / "old", []
@@ -56,6 +56,8 @@ def writing(folder: Path, names: Sequence[str], manifest: str) -> Iterator[Path]
             moves = [(folder / n, old / n) for n in names if os.path.lexists(folder / n)]
             moves += [(new / n, folder / n) for n in reversed(names) if (new / n).exists()]
         for source, target in moves:
+            if source.is_dir() and source != new:  # which would be deleted with all that it holds
+                raise ValueError(f"{source} is a folder, where a file is to go. Move it away.")
             target.parent.mkdir(exist_ok=True)
             source.rename(target)
     except BaseException:
@@ -69,13 +71,30 @@ def writing(folder: Path, names: Sequence[str], manifest: str) -> Iterator[Path]
 
 def write_manifest(folder: Path, manifest: str, content: dict[str, Any]) -> None:
     """Write `content` with the format version and a checksum of each file in `folder`."""
-    files = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+    files = {path.relative_to(folder).as_posix(): _checksum(path) for path in _files(folder)}
     whole = {"format": _format(manifest), "version": FORMAT_VERSION, "files": files, **content}
     whole["checksum"] = _signature(whole)
     (folder / manifest).write_text(json.dumps(whole, allow_nan=False), encoding="ascii")
-    for path in folder.iterdir():  # on disk before the rename makes them the only copy
+    for path in _files(folder):  # on disk before the rename makes them the only copy
         with path.open("r+b") as file:
             os.fsync(file.fileno())
+
+
+def changed(folder: Path, names: Sequence[str], manifest: str) -> tuple[list[str], dict[str, Any]]:
+    """Those of `names` that are there, but not as `manifest` recorded them; and its content."""
+    saved = _read_json(folder / manifest)
+    saved = saved if saved.get("format") == _format(manifest) else {}
+    sums = saved.get("files", {})
+
+    def is_ours(name: str) -> bool:
+        path = folder / name
+        return (
+            bool(saved)
+            and path.is_file()
+            and (name == manifest or sums.get(name) == _checksum(path))
+        )
+
+    return [name for name in names if os.path.lexists(folder / name) and not is_ours(name)], saved
 
 
 @contextmanager
@@ -113,6 +132,10 @@ def reading(folder: Path, manifest: str) -> Iterator[dict[str, Any]]:
         raise ValueError(
             f"The {kind} at {folder} is damaged: {cause} Copy or save it again."
         ) from error
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def _format(manifest: str) -> str:

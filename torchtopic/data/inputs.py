@@ -54,7 +54,7 @@ def encode(documents: Any, vocabulary: list[str], settings: TextSettings | None)
 
 
 def _listed(documents: Any) -> list[Any]:
-    if hasattr(documents, "columns"):
+    if hasattr(documents, "columns") or hasattr(documents, "column_names"):
         raise TypeError("corpus is a table. Pass Corpus.from_dataframe(table, text='the column').")
     return checks.sequence("corpus", documents, "documents")
 

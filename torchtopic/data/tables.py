@@ -1,5 +1,6 @@
 """Tables of metadata, taken by position."""
 
+import html
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ GAP_MARKS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A"]  # as files 
 
 
 def table_of(name: str, table: Any) -> "DataFrame":
-    """A copy of a DataFrame or of a dict of columns, with rows numbered from 0."""
+    """A copy of a table or of a dict of columns, with rows numbered from 0."""
     import pandas as pd
 
     if isinstance(table, Mapping):
@@ -28,12 +29,29 @@ def table_of(name: str, table: Any) -> "DataFrame":
             raise ValueError(f"The columns of {name} must have the same number of rows: {sizes}.")
         table = pd.DataFrame(columns)
     if not isinstance(table, pd.DataFrame):
-        raise TypeError(
-            f"{name} must be a pandas DataFrame or a dict of columns; got {checks.describe(table)}."
-        )
+        table = _through_arrow(name, table)
     if twice := [column for column, times in Counter(table.columns).items() if times > 1]:
         raise ValueError(f"{name} has several columns named {checks.listing(twice)}. Rename them.")
     return table.reset_index(drop=True).copy()
+
+
+def _through_arrow(name: str, table: Any) -> "DataFrame":
+    import pandas as pd
+    import pyarrow as pa
+
+    features = getattr(table, "features", {})  # of a Hugging Face data set
+    own = table.with_format("arrow")[:] if features and hasattr(table, "__len__") else table
+    if not (hasattr(own, "__arrow_c_stream__") and len(getattr(own, "shape", ())) == 2):
+        raise TypeError(
+            f"{name} must be a DataFrame (pandas or Polars), an Arrow or Hugging Face table, or a "
+            f"dict of columns; got {checks.describe(table)}."
+        )
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}  # beside gaps too
+    found = pa.table(own).to_pandas(types_mapper=exact.get, ignore_metadata=True)
+    for column, feature in features.items():
+        if hasattr(feature, "int2str"):  # a class's number is no quantity
+            found[column] = pd.Categorical.from_codes(found[column].fillna(-1), feature.names)
+    return found
 
 
 def metadata_of(metadata: Any, num_docs: int) -> "DataFrame":
@@ -47,10 +65,13 @@ def metadata_of(metadata: Any, num_docs: int) -> "DataFrame":
 
 
 def columns_named(wanted: Any, columns: Sequence[Any]) -> list[Any]:
-    """The column of that name or, failing it, those that differ in case or outer spaces alone."""
-    plain = str(wanted).strip().casefold()
+    """The column of that name, or else those that differ in case, spaces and _ alone."""
     exact = [column for column in columns if column == wanted]
-    return exact or [column for column in columns if str(column).strip().casefold() == plain]
+    return exact or [column for column in columns if _plain(column) == _plain(wanted)]
+
+
+def _plain(name: Any) -> list[str]:
+    return str(name).casefold().replace("_", " ").split()
 
 
 def text_column(wanted: Any, columns: Sequence[Any]) -> Any:
@@ -61,3 +82,10 @@ def text_column(wanted: Any, columns: Sequence[Any]) -> Any:
             f"text={wanted!r} must name one column, but the columns are {checks.listing(columns)}."
         )
     return found[0]
+
+
+def notebook_html(heading: str, table: "DataFrame") -> str:
+    """Users' words are escaped, and hidden from MathJax, for which $ starts a formula."""
+    top = f"<pre>{html.escape(heading)}</pre>"
+    cells = table.to_html(index=False, max_rows=60, float_format="{:.4g}".format)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{top}{cells}</div>'

@@ -36,7 +36,10 @@ class Terms:
     def learn(name: str, text: str, table: "DataFrame", used: np.ndarray) -> "Terms":
         formula = formulas.parse(name, text, table.columns.tolist())
         if formula.columns and not used.any():
-            raise ValueError(f"{name} cannot be learned, since no document has tokens.")
+            raise ValueError(
+                f"{name} cannot be learned, since no document has tokens. Check that the "
+                "column of texts is filled, and relax the filters."
+            )
         values = _picked(name, formula, table)
         kinds = _learn_kinds(name, formula, values, used)
         levels = {

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
@@ -14,6 +15,7 @@ import numpy as np
 import torch
 
 from . import checks
+from .cells import MONTH
 from .tables import GAP_MARKS, columns_named, table_of
 
 if TYPE_CHECKING:
@@ -26,13 +28,9 @@ DAY = 86_400e6  # dates are read as microseconds from 1970
 _EPOCH, _TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?")
 _LIKE_A_NUMBER = re.compile(r"[-+\u2212($€£ ]*[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?[%$€£) ]*", re.I)
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
-)
 _LIKE_A_DATE = re.compile(
     r"(?:\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}(?:[T ,].*)?|\d{4}[-/](?:0?[1-9]|1[0-2])|\d\d?[-/]\d{4}"
-    rf"|\d{{4}}[- ]?[QW]\d\d?|Q\d[- ]\d{{4}}|\d{{4}}年\d.*|(?:\w+,? )?(?:\d+\w*[-/. ]*)?{_MONTH}"
+    rf"|\d{{4}}[- ]?[QW]\d\d?|Q\d[- ]\d{{4}}|\d{{4}}年\d.*|(?:\w+,? )?(?:\d+\w*[-/. ]*)?{MONTH}"
     r"[-/., ]*\d.*)",
     re.I,
 )
@@ -213,8 +211,8 @@ def refuse_misread(about: str, column: str, values: "Series", used: np.ndarray) 
     if mostly(_LIKE_A_DATE) is not None:
         odd = used & (read(about, values, None)[0] != DATE)
         raise ValueError(
-            f"{about} looks like dates, but {shown(odd)}. Write dates as 2020-12-31, or convert "
-            f"them with pandas.to_datetime and a format. {insist}"
+            f"{about} looks like dates, but {shown(odd)}. Write dates as 2020-12-31, or read "
+            f"the file with dayfirst=True or False (--dayfirst, --no-dayfirst). {insist}"
         )
     if mostly(_LIKE_A_NUMBER) is not None:
         import pandas as pd
@@ -222,7 +220,7 @@ def refuse_misread(about: str, column: str, values: "Series", used: np.ndarray) 
         odd = used & pd.isna(pd.to_numeric(np.array(texts, object), errors="coerce"))[places]
         raise ValueError(
             f"{about} looks like numbers but is text: {shown(odd)}. Write plain numbers with a "
-            f"decimal point, or convert them with pandas.to_numeric. {insist}"
+            f"decimal point, or read the file with decimal=',' or '.' (--decimal). {insist}"
         )
     strange = [not isinstance(item, str | bool | np.bool_ | numbers.Real) for item in items]
     if (odd := used & np.array(strange)[places]).any():
@@ -237,7 +235,7 @@ def refuse_doubtful(about: str, column: str, values: "Series", used: np.ndarray)
     places, items = distinct(about, values)
     present = [items[place] for place in np.unique(places[used]) if place >= 0]
     labels = [item for item in present if isinstance(item, str) and item.strip()]
-    spellings = Counter(label.strip().casefold() for label in labels)
+    spellings = Counter(map(_bare, labels))
     insist = f"If each is meant as a level, write C({_written(column)})."
     if marks := [label for label in labels if label.strip() in GAP_MARKS]:
         rows = np.flatnonzero(used & values.isin(marks).to_numpy())
@@ -245,11 +243,15 @@ def refuse_doubtful(about: str, column: str, values: "Series", used: np.ndarray)
             f"{about} has {checks.listing(marks)}, which may mean a missing value, in rows "
             f"{checks.listing(rows)}. Fill them in, or leave those rows out. {insist}"
         )
-    if alike := [label for label in labels if spellings[label.strip().casefold()] > 1]:
+    if alike := [label for label in labels if spellings[_bare(label)] > 1]:
         raise ValueError(
-            f"{about} has levels that differ only in case or spaces: "
+            f"{about} has levels that differ only in case, spaces or form: "
             f"{checks.listing(sorted(alike))}. Spell them alike. {insist}"
         )
+
+
+def _bare(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 def _written(column: str) -> str:

@@ -1,5 +1,6 @@
 """Arguments that models share: seeds, priors, a device and a batch."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -21,6 +22,23 @@ def seeds_of(seed: Any) -> int | list[int]:
     if not seeds:
         raise ValueError("seed must be a whole number or a list of at least one; got none.")
     return seeds
+
+
+def names_of(names: Any, size: int, before: dict[int, str]) -> dict[int, str]:
+    """From None, a name for each topic, or a dict that adds to the names `before`."""
+    if names is None:
+        return {}
+    if isinstance(names, Mapping):
+        topics = [checks.whole_number("Each topic of topic_names", k, 0, size - 1) for k in names]
+        return before | dict(
+            zip(topics, checks.word_list("topic_names", [*names.values()]), strict=True)
+        )
+    if len(listed := checks.word_list("topic_names", names)) != size:
+        raise ValueError(
+            f"topic_names has {len(listed)} names for {size} topics. Give one for each, or a dict "
+            "such as {0: 'Trade'}."
+        )
+    return dict(enumerate(listed))
 
 
 def alpha_of(alpha: Any) -> float | None:

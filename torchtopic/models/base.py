@@ -16,13 +16,14 @@ from ..data.batches import Batch
 from ..data.corpus import Corpus
 from ..data.covariates import Covariates
 from ..data.inputs import as_corpus, encode
+from ..data.tables import notebook_html
 from ..data.text import TextSettings
 from ..data.tokens import Tokens
 from ..inference.history import History
 from ..metrics.coherence import u_mass
 from ..metrics.rankings import top_word_numbers
 from . import folder, tables
-from .arguments import Columns, device_of, seeds_of
+from .arguments import Columns, device_of, names_of, seeds_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -75,6 +76,7 @@ class TopicModel(nn.Module, ABC):
         self.sizes: dict[str, int] = {}
         self.histories: list[History] = []
         self._vocabulary: list[str] = []
+        self._names: dict[int, str] = {}
         self._remembered = _Remembered()
         empty = torch.zeros(0, dtype=torch.int64, device=device_of(device))
         self.register_buffer("word_frequencies", empty)
@@ -130,8 +132,20 @@ class TopicModel(nn.Module, ABC):
 
     @property
     def topic_names(self) -> list[str] | None:
-        """A name for each topic, if the model has keywords."""
-        return None
+        """A name for each topic, or None. Set it to K names, or to a dict from some numbers.
+
+        Names reach every table, plot and report, and are saved. A new fit forgets them.
+        """
+        own = self._own_names()
+        if not self._names:
+            return own
+        usual = own or [", ".join(words) for words in self._top_words(3, "probability")[0]]
+        return [self._names.get(topic, name) for topic, name in enumerate(usual)]
+
+    @topic_names.setter
+    def topic_names(self, names: Any) -> None:
+        self._require_one_seed("topic_names")
+        self._names = names_of(names, self.num_topics, self._names)
 
     @property
     def topic_word(self) -> Tensor:
@@ -200,6 +214,7 @@ class TopicModel(nn.Module, ABC):
         one.covariates, one.learned = self.covariates, self.learned
         one._restore(self._vocabulary, self.text_settings, self.sizes, state)
         one.histories, one._remembered = self.histories[i : i + 1], self._remembered
+        one._names = self._names
         return one
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -207,8 +222,21 @@ class TopicModel(nn.Module, ABC):
         self._require_built()
         folder.save(self, folders.path_of(path))
 
+    def _repr_html_(self) -> str | None:
+        if not self.histories or (self.FINDS_K and len(self.seeds) > 1):
+            return None
+        return notebook_html(f"{type(self).__name__}({self.extra_repr()})", self.topic_table(7))
+
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+
+    def _given_names(self) -> dict[int, str]:
+        """Those that are no mere list of top words, for a place that shows the words anyway."""
+        return dict(enumerate(self._own_names() or [])) | self._names
+
+    def _own_names(self) -> list[str] | None:
+        """Those that the topics have without the user."""
+        return None
 
     def _word_weights(self) -> Tensor:
         """What words are ranked and topics compared by: (S, K, V), positive, rows summing to 1."""
@@ -282,7 +310,7 @@ class TopicModel(nn.Module, ABC):
     ) -> None:
         self._vocabulary, self._columns = list(vocabulary), Columns(vocabulary, text_settings)
         self.text_settings, self.sizes, self.histories = text_settings, dict(sizes), []
-        whole = self.word_frequencies.new_zeros
+        whole, self._names = self.word_frequencies.new_zeros, {}
         self.word_frequencies = whole(len(vocabulary))
         self.register_buffer("lengths", whole(sizes["documents"]), persistent=False)
         self._create_shares()
@@ -370,7 +398,7 @@ class TopicModel(nn.Module, ABC):
     def _require_one_seed(self, method: str) -> None:
         self._require_built()
         if len(self.seeds) > 1:
-            raise ValueError(f"{method} needs one seed's fit. Call model.replica(i).{method}().")
+            raise ValueError(f"{method} needs one seed's fit. Take model.replica(i) first.")
 
     def _require_fitted(self) -> None:
         if not self.histories:
@@ -385,7 +413,7 @@ def _void_if_other_topics(model: Any, *_: Any) -> None:
     """After `load_state_dict`, other topics make the record of the training documents void."""
     before = vars(model).pop("_topics_before")
     if before is not None and not torch.equal(before, model._topics()):
-        model.histories = []
+        model.histories, model._names = [], {}
 
 
 def distributions(name: str, rows: Tensor) -> Tensor:

@@ -128,7 +128,8 @@ class BERTopic(Clustered):
             best, topics = map(torch.cat, zip(*(own.cpu().max(1) for own in blocks), strict=True))
             least = 0 if strategy == "distributions" else threshold  # which took it for each window
             labels[rows] = torch.where((best > 0) & (best >= least), topics, -1)
-            fit.relabel(labels, vectors, documents.tokens.counts)
+            with self._editing():
+                fit.relabel(labels, vectors, documents.tokens.counts)
             self.learned = {
                 **self.learned,
                 "outliers": [*self.learned.get("outliers", []), [strategy, threshold]],

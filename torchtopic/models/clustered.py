@@ -2,7 +2,8 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -53,12 +54,15 @@ class Clustered(Embedded):
         self.num_topics, self._stages = 0, (reducer, clusterer)
         self.register_load_state_dict_post_hook(_count_topics)
 
+    @staticmethod
+    def _searched(over: str | None = None, clusterer: Any = None, **_: Any) -> str:
+        """The setting that a search's K stands for."""
+        return checks.one_of("over", over or SEARCHED[clusterer == "hdbscan"], SEARCHED)
+
     @classmethod
     def _of_size(cls, size: int | None, over: str | None = None, **settings: Any) -> Self:
-        """A search's K is the setting that `over` names."""
-        by_density = settings.get("clusterer") == "hdbscan"
-        over = over or ("min_cluster_size" if by_density else "num_clusters")
-        if size is not None and settings.get(checks.one_of("over", over, SEARCHED)) is not None:
+        over = cls._searched(over, **settings)
+        if size is not None and settings.get(over) is not None:
             raise ValueError(f"The search sets {over}. Leave it out, or search the other by over=.")
         if over == "min_cluster_size" and settings.get("clusterer") in FIXED_K:
             raise ValueError("min_cluster_size is HDBSCAN's. Search over='num_clusters'.")
@@ -192,19 +196,19 @@ class Clustered(Embedded):
             own = checks.sequence("topics", own, "topics")
             own = [checks.whole_number("Each of topics", k, 0, len(groups) - 1) for k in own]
             groups[np.isin(groups, groups[own])] = groups[own].min(initial=len(groups))
-        self._fit.merge(groups)
-        return self._counted()
+        with self._editing() as fit:
+            fit.merge(groups)
+        return self
 
     def reduce_topics(self, num_topics: int | str) -> Self:
         """Join the most similar topics until `num_topics` are left; "auto" joins dense groups."""
         self._require_fitted()
-        if isinstance(num_topics, str) and checks.one_of("num_topics", num_topics, ["auto"]):
-            self._fit.merge(merging.by_density(self._sums(self._fit)))
-        else:
-            self._fit.merge(
-                self._groups(self._fit, checks.whole_number("num_topics", num_topics, 1))
-            )
-        return self._counted()
+        with self._editing() as fit:
+            if isinstance(num_topics, str) and checks.one_of("num_topics", num_topics, ["auto"]):
+                fit.merge(merging.by_density(self._sums(fit)))
+            else:
+                fit.merge(self._groups(fit, checks.whole_number("num_topics", num_topics, 1)))
+        return self
 
     def replica(self, i: int) -> Self:
         """The i-th seed's fit as a plain model."""
@@ -243,6 +247,21 @@ class Clustered(Embedded):
     @staticmethod
     def _sums(fit: Clustering) -> np.ndarray:
         return fit.sums.cpu().double().numpy()
+
+    @contextmanager
+    def _editing(self) -> Iterator[Clustering]:
+        """An edit renumbers the topics, and their names follow them."""
+        before = self._fit.owners.cpu().tolist()
+        yield self._fit
+        moved, names = (
+            dict(zip(before, self._fit.owners.cpu().tolist(), strict=True)),
+            dict[int, str](),
+        )
+        for topic, name in sorted(self._names.items()):
+            names[moved[topic]] = (
+                f"{names[moved[topic]]} + {name}" if moved[topic] in names else name
+            )
+        self._counted()._names = names
 
     def _counted(self) -> Self:
         self.num_topics = max(map(len, self.fits))

@@ -12,7 +12,7 @@ from ..data import checks, folders
 from ..data.covariates import Covariates
 from ..data.text import TextSettings, Tokenizer
 from ..inference.history import History
-from .arguments import device_of
+from .arguments import device_of, names_of
 
 if TYPE_CHECKING:
     from .base import TopicModel
@@ -33,6 +33,7 @@ def save(model: "TopicModel", folder: Path) -> None:
             "vocabulary": model.vocabulary,
             "covariates": model.covariates.to_json(),
             "learned": model.learned,
+            "topic_names": list(model._names.items()),
         }
         folders.write_manifest(scratch, MANIFEST, content)
         shutil.copymode(scratch / MANIFEST, scratch / TENSORS)  # safetensors ignores the umask
@@ -58,4 +59,5 @@ def load(
             state,
         )
         model.histories = [History(**history) for history in saved["histories"]]
+        model._names = names_of(dict(saved.get("topic_names", [])), model.num_topics, {})
     return model.to(device)

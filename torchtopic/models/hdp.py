@@ -73,7 +73,7 @@ class HDP(Sampler):
             )
         histories, one.learned = one.histories, {"sizes": [size]}
         one._restore(self._vocabulary, self.text_settings, self.sizes, state)
-        one.histories = histories
+        one.histories, one._names = histories, self._names
         return one
 
     def _sample(self, job: Job, prepared: Prepared, iters: int | None) -> Outcome:

@@ -141,7 +141,7 @@ class KeyATM(Keyworded):
             raise ValueError("The model has no states. Fit it with time=.")
         alpha = period_alpha(self.occupancy, self.state_alpha)
         frames = tables.state_tables(
-            self.covariates.periods.labels, self.occupancy, alpha, self.topic_names
+            self.covariates.periods.labels, self.occupancy, alpha, self.topic_names or []
         )
         return tables.with_seeds(frames, self.seed) if isinstance(self.seed, list) else frames[0]
 

@@ -57,8 +57,7 @@ class Keyworded(Sampler):
             for name, own in self.learned["keywords"].items()
         }
 
-    @property
-    def topic_names(self) -> list[str]:
+    def _own_names(self) -> list[str]:
         free = self.num_topics - len(self._keywords)
         return [*self._keywords, *(f"other_{number + 1}" for number in range(free))]
 

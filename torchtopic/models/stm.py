@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..data import checks
+from ..metrics.layout import correlations
 from ..metrics.rankings import marked_word_numbers
 from . import pyro_programs, tables
 from .logistic import Logistic
@@ -77,11 +78,7 @@ class STM(Logistic):
     def topic_correlation(self) -> Tensor:
         """The correlations (K, K) of the topics' shares over the non-empty training documents."""
         self._require_fitted()
-        shares = self.shares[:, self.lengths > 0].float()
-        unit = torch.nn.functional.normalize(shares - shares.mean(1, keepdim=True), dim=1)
-        found = (unit.mT @ unit).clamp(-1, 1)
-        found.diagonal(0, 1, 2).fill_(1)
-        return self._by_seed(found)
+        return self._by_seed(correlations(self.shares, self.lengths))
 
     @property
     def content_levels(self) -> list[Any]:

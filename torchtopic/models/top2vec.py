@@ -17,6 +17,7 @@ from ..embedding.reducers import Reducer
 from ..embedding.vectors import Vectors, vectors_of_words
 from ..nn.precision import full_precision
 from .clustered import Clustered
+from .tables import with_names
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -101,7 +102,7 @@ class Top2Vec(Clustered):
         vectors = self._own_vectors(documents, embeddings)
         table = _nearest("row", vectors, self._query(query, vectors), n)
         table.insert(1, "topic", self._fit.labels.cpu().numpy()[table["row"]])
-        texts = documents.texts
+        texts, table = documents.texts, with_names(table, self.topic_names)
         return table if texts is None else table.assign(text=[texts[row] for row in table["row"]])
 
     def _query(self, query: Any, vectors: Tensor | None = None) -> Tensor:

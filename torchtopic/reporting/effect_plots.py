@@ -10,7 +10,7 @@ from ..analysis.estimates import Estimates
 from ..analysis.predicted import NUMBERS, Predicted
 from ..analysis.sensitivity import Sensitivity
 from ..data import checks
-from .plots import BLUE, GREEN, GREY, ORANGE, PURPLE, panels
+from .plots import BLUE, GREEN, GREY, ORANGE, PURPLE, label_rows, panels, topic_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,13 +24,17 @@ CURVE_FROM = 5  # values of a number or date
 def plot_estimates(estimates: Estimates, axes: Any, terms: Sequence[str] | None) -> np.ndarray:
     table, interval = estimates.to_frame(), f"{100 * estimates.level:g}% interval"
     if estimates.of == "top_words":
-        parts = [(_name(t, estimates.names), own) for t, own in table.groupby("topic", sort=False)]
+        parts = [
+            (topic_label(t, estimates.names), own) for t, own in table.groupby("topic", sort=False)
+        ]
     else:
         parts = _by_term(table, terms)
     axes = _row_panels(parts, axes, len(parts[0][1]))
     for ax, (title, own) in zip(axes, parts, strict=True):
         by_topic = estimates.of != "top_words"
-        _rows(ax, [_name(t, estimates.names) for t in own["topic"]] if by_topic else own["term"])
+        label_rows(
+            ax, [topic_label(t, estimates.names) for t in own["topic"]] if by_topic else own["term"]
+        )
         _intervals(ax, np.arange(len(own)), own, BLUE, own["reliable"].to_numpy(), "unreliable")
         label = f"Estimate and {interval}" if by_topic else "Share of refits that keep it"
         _finish(ax, title, label, estimates.of == "effect")
@@ -42,7 +46,7 @@ def plot_sensitivity(result: Sensitivity, axes: Any, terms: Sequence[str] | None
     axes = _row_panels(parts, axes, 2 * len(parts[0][1]))
     for ax, (term, own) in zip(axes, parts, strict=True):
         rows, refits = np.arange(len(own)), result.table[result.table["term"] == term]
-        _rows(ax, [_name(topic, result.names) for topic in own["topic"]])
+        label_rows(ax, [topic_label(topic, result.names) for topic in own["topic"]])
         _intervals(ax, rows - 0.3, own, "black", label="this model")
         for place, (size, colour) in enumerate(zip(sizes, cycle(COLOURS), strict=False)):
             fits = refits[refits["k"] == size]
@@ -59,6 +63,8 @@ def plot_sensitivity(result: Sensitivity, axes: Any, terms: Sequence[str] | None
 
 
 def plot_predicted(result: Predicted, axes: Any) -> np.ndarray:
+    from matplotlib.dates import ConciseDateFormatter
+
     table = result.table
     columns = [name for name in table.columns[1:] if name not in ("name", *NUMBERS)]
     along = [
@@ -77,13 +83,13 @@ def plot_predicted(result: Predicted, axes: Any) -> np.ndarray:
     if not along:
         parts = groups(table)
         axes = _row_panels(parts[:1], axes, len(topics) * max(1, 0.6 * len(parts)))
-        _rows(axes[0], [_name(topic, result.names) for topic, _ in topics])
+        label_rows(axes[0], [topic_label(topic, result.names) for topic, _ in topics])
         for place, (label, own, colour) in enumerate(parts):
             heights = np.arange(len(own)) + 0.6 * ((place + 0.5) / len(parts) - 0.5)
             _intervals(axes[0], heights, own, colour, label=label)
         _finish(axes[0], "", result.title, result.contrast is not None)
         return axes
-    axes = panels(_counted(len(topics), "topics="), axes)
+    axes = panels(_counted(len(topics), "topics="), axes, (3.2, 2.3))
     for ax, (topic, rows) in zip(axes, topics, strict=True):
         for label, own, colour in groups(rows.sort_values(along[0], kind="stable")):
             ax.plot(
@@ -95,12 +101,11 @@ def plot_predicted(result: Predicted, axes: Any) -> np.ndarray:
         if result.contrast is not None:
             ax.axhline(0, color=GREY, linewidth=0.8)
         ax.set_ylabel(result.title, parse_math=False, fontsize="small")
-        _finish(ax, _name(topic, result.names), along[0], False)
+        ax.tick_params(labelsize="small")
+        if table[along[0]].dtype.kind == "M":
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        _finish(ax, topic_label(topic, result.names), along[0], False)
     return axes
-
-
-def _name(topic: Any, names: dict[Any, str]) -> str:
-    return f"{topic}: {names[topic][:36]}" if topic in names else str(topic)
 
 
 def _by_term(table: "DataFrame", terms: Sequence[str] | None) -> list[tuple[str, "DataFrame"]]:
@@ -126,13 +131,6 @@ def _row_panels(parts: list[Any], axes: Any, rows: float) -> np.ndarray:
     return panels(_counted(len(parts), "terms= or topics="), axes, (6.5, 1.3 + 0.22 * rows))
 
 
-def _rows(ax: "Axes", labels: Any) -> None:
-    ax.set_yticks(range(len(labels)), list(labels), parse_math=False, fontsize="small")
-    ax.set_ylim(len(labels) - 0.5, -0.5)
-    for row in range(0, len(labels), 2):
-        ax.axhspan(row - 0.5, row + 0.5, color="#F2F2F2", linewidth=0, zorder=-1)
-
-
 def _intervals(
     ax: "Axes", heights: np.ndarray, rows: "DataFrame", colour: str, solid: Any = None,
     hollow_label: str | None = None, label: str | None = None,
@@ -150,5 +148,7 @@ def _finish(ax: "Axes", title: str, label: str, zero: bool) -> None:
     ax.set_title(title, parse_math=False, fontsize="medium")
     ax.set_xlabel(label, parse_math=False)
     if ax.get_legend_handles_labels()[0]:
-        for text in ax.legend(fontsize="small").get_texts():
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        rows = ax.yaxis_inverted()  # they leave no empty corner
+        for text in ax.legend(fontsize="small", **(beside if rows else {})).get_texts():
             text.set_parse_math(False)

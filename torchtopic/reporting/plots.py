@@ -1,5 +1,8 @@
 """Plots of results. Each takes and returns matplotlib axes, which are imported on first use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#777777"
 MARKS = {"best": ("o", ORANGE, 9), "1se": ("s", GREEN, 13), "elbow": ("D", PURPLE, 16)}
 
+_detached = ContextVar("detached", default=False)
+
 
 def plot_search(search: Search, axes: Any = None) -> np.ndarray:
     """A panel for each metric by K, with one standard error over the seeds and each rule's pick."""
@@ -25,6 +30,7 @@ def plot_search(search: Search, axes: Any = None) -> np.ndarray:
     for ax, (name, scores) in zip(axes, curves.items(), strict=True):
         means, errors = scores.mean(1), np.nan_to_num(rules.standard_error(scores))
         _curve(ax, name, DIRECTIONS.get(name), search.ks, means, errors)
+        ax.set_xlabel(search.over)
         for pick in picks[picks["metric"] == name].itertuples():
             _mark(ax, pick.rule, pick.k, means[search.ks.index(pick.k)])
         if name == "dispersion":
@@ -65,6 +71,27 @@ def plot_models(result: Runs, *, ax: "Axes | None" = None, label_runs: bool = Tr
     return axis
 
 
+@contextmanager
+def detached() -> Iterator[None]:
+    """New figures stay out of pyplot, so that none opens a window or shows in a notebook."""
+    token = _detached.set(True)
+    try:
+        yield
+    finally:
+        _detached.reset(token)
+
+
+def topic_label(topic: Any, names: dict[Any, str]) -> str:
+    return f"{topic}: {names[topic][:36]}" if names.get(topic) else str(topic)
+
+
+def label_rows(ax: "Axes", labels: Any, striped: bool = True) -> None:
+    ax.set_yticks(range(len(labels)), list(labels), parse_math=False, fontsize="small")
+    ax.set_ylim(max(1, len(labels)) - 0.5, -0.5)
+    for row in range(0, len(labels) * striped, 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="#F2F2F2", linewidth=0, zorder=-1)
+
+
 def panels(count: int, axes: Any, size: tuple[float, float] = (3.7, 2.8)) -> np.ndarray:
     """`count` axes, flat: the user's, or those of a new figure with panels of `size` inches."""
     if axes is not None:
@@ -72,10 +99,12 @@ def panels(count: int, axes: Any, size: tuple[float, float] = (3.7, 2.8)) -> np.
             raise ValueError(f"The plot has {count} panels, but {len(flat)} axes were given.")
         return flat[:count]
     from matplotlib import pyplot
+    from matplotlib.figure import Figure
 
-    columns = int(np.ceil(np.sqrt(count))) if count > 3 else count
+    columns = min(int(np.ceil(np.sqrt(count))), 4 if count <= 24 else 6) if count > 3 else count
     rows = -(-count // columns)
-    figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    make = Figure if _detached.get() else pyplot.figure
+    figure = make(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     flat = np.array([figure.add_subplot(rows, columns, place + 1) for place in range(count)])
     for ax in flat:
         ax.spines[["top", "right"]].set_visible(False)

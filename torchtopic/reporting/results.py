@@ -1,53 +1,91 @@
 """The folders that `torchtopic fit` and `torchtopic search` write."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..analysis.search_result import Search
-from ..data import folders
+from ..data import checks, folders
 from ..data.corpus import Corpus
 from ..models import STM, TopicModel, folder
 from ..models.clustered import Clustered
+from .findings import Findings
+from .plots import detached
+from .report import report_html
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-FILES = [f"model/{folder.MANIFEST}", f"model/{folder.TENSORS}", "topics.csv", "documents.csv"]
-SEARCH_FILES = ["search.json", "search.csv", "search.png", "lineage.csv"]
+MANIFEST, SEARCH_MANIFEST = "results.json", "search.json"
+FILES = [MANIFEST, f"model/{folder.MANIFEST}", f"model/{folder.TENSORS}"]
+FILES += ["topics.csv", "documents.csv", "effects.csv", "report.html"]
+SEARCH_FILES = [SEARCH_MANIFEST, "search.csv", "search.png", "lineage.csv"]
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def check_destination(out: Path, source: Path, files: list[str]) -> None:
-    if source.resolve() in [(out / name).resolve() for name in files]:
-        raise ValueError(f"The results would replace the input, {source}. Choose another --out.")
-    folders.check_destination(out, files, files[0])
+@dataclass(frozen=True)
+class Destination:
+    """A folder for `files`, of which the first is their manifest."""
+
+    out: Path
+    source: Path
+    files: list[str]
+    overwrite: bool
+
+    def check(self) -> None:
+        """Unasked, only untouched results from the same input are replaced."""
+        if self.source.resolve() in [(self.out / name).resolve() for name in self.files]:
+            raise ValueError(
+                f"The results would replace the input, {self.source}. Choose another --out."
+            )
+        folders.check_destination(self.out, [], "")
+        if self.overwrite:
+            return
+        changed, saved = folders.changed(self.out, self.files, self.files[0])
+        if changed:
+            cause = f"{checks.listing(changed)}, which torchtopic did not write as they stand"
+        elif saved.get("source", self.source.name) != self.source.name:
+            cause = f"the results for {saved['source']!r}"
+        else:
+            return
+        raise ValueError(
+            f"{self.out} already holds {cause}. Choose another --out, or pass --overwrite."
+        )
+
+    @contextmanager
+    def writing(self, **content: Any) -> Iterator[Path]:
+        """All of the files or none."""
+        self.check()
+        with folders.writing(self.out, self.files, None) as scratch:
+            yield scratch
+            folders.write_manifest(scratch, self.files[0], {"source": self.source.name, **content})
 
 
-def write_results(model: TopicModel, corpus: Corpus, out: Path) -> None:
-    """Write model/, topics.csv and documents.csv: all of them or none."""
-    with folders.writing(out, FILES, FILES[0]) as scratch:
+def write_results(
+    model: TopicModel, corpus: Corpus, found: Findings, quoted: bool, destination: Destination
+) -> None:
+    with destination.writing() as scratch:
         model.save(scratch / "model")
         _write_csv(_topics(model), scratch / "topics.csv")
         _write_csv(_documents(model, corpus), scratch / "documents.csv")
+        if found.effects is not None:
+            _write_csv(found.effects.to_frame(), scratch / "effects.csv")
+        (scratch / "report.html").write_bytes(report_html(model, corpus, found, quoted))
 
 
-def write_search(search: Search, out: Path) -> None:
-    """Write the table, its plot, the lineage, and the picks as JSON: all of them or none."""
-    from matplotlib import pyplot
-
-    with folders.writing(out, SEARCH_FILES, SEARCH_FILES[0]) as scratch:
+def write_search(search: Search, destination: Destination) -> None:
+    """The table, its plot and the lineage, with the picks in the manifest."""
+    picks, failures = search.picks().to_dict("records"), [*search.failures.items()]
+    with destination.writing(seeds=search.seeds, picks=picks, failures=failures) as scratch:
         _write_csv(search.to_frame(), scratch / "search.csv")
         _write_csv(search.lineage(), scratch / "lineage.csv")
-        pyplot.switch_backend("agg")  # a command opens no window
-        figure = search.plot()[0].figure
-        figure.savefig(scratch / "search.png", dpi=150)
-        pyplot.close(figure)
-        picks = search.picks().to_dict("records")
-        content = {"seeds": search.seeds, "picks": picks, "failures": [*search.failures.items()]}
-        folders.write_manifest(scratch, SEARCH_FILES[0], content)
+        with detached():
+            search.plot()[0].figure.savefig(scratch / "search.png", dpi=150)
 
 
 def _topics(model: TopicModel) -> "DataFrame":
