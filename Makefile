@@ -39,8 +39,10 @@ endif
 	$(INSTALL) --editable .
 	touch $@
 
+# The tools' commands must be in $(VENV) itself, even where the borrowed packages have them.
 $(VENV)/installed-test: $(VENV)/installed
-	$(INSTALL) --ignore-installed --group test
+	$(INSTALL) --ignore-installed --group tools
+	$(INSTALL) --group test
 	$(RUN) -c 'import triton' 2>/dev/null || $(INSTALL) --group triton
 	touch $@
 

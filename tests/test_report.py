@@ -57,7 +57,7 @@ def test_in_a_browser(model, report):
 
     with sync_playwright() as playwright:
         page, problems, requests = (
-            playwright.chromium.launch(executable_path=browser).new_page(),
+            playwright.chromium.launch(executable_path=browser, args=["--disable-quic"]).new_page(),
             [],
             [],
         )
