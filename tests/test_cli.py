@@ -123,6 +123,9 @@ def test_other_work_is_never_overwritten(run, tmp_path):
 
     toy_data.table().to_csv("other.csv")
     assert "the results for 'toy.csv'" in run("fit other.csv --out mine")
+    (tmp_path / "wave2").mkdir()
+    toy_data.table().to_csv("wave2/toy.csv")
+    assert "another file than wave2" in run("fit wave2/toy.csv --out mine")
     (tmp_path / "mine/topics.csv").write_text("with my own names")
     assert "'topics.csv', which torchtopic did not write as" in run("fit toy.csv --out mine")
 
@@ -137,7 +140,7 @@ def test_effects_come_with_a_formula_and_go_without(run, tmp_path):
     assert ('id="trends"' in page, "<blockquote>" in page) == (True, False)
     assert run("fit toy.csv --topics 3 --out o") == 0
     assert not (tmp_path / "o/effects.csv").exists()
-    for wrong in ("--formula ~party", "--trend party", "--cluster party"):
+    for wrong in ("--formula ~party", "--trend party", "--trend x --cluster party"):
         assert "'party'" in run(f"fit toy.csv {wrong} --out p")
     assert not (tmp_path / "p").exists()
 

@@ -145,3 +145,8 @@ def test_french_and_english_share_topics(kind):
     words = model.top_words(30)
     assert {"œufs", "crème", "gâteau", "butter"} <= set(words[0])
     assert {"météo", "tempête", "snow"} <= set(words[2])
+
+
+def test_half_an_emoji_is_left_out():
+    encoder = tt.TextEncoder(lambda texts: [[len(text.encode())] for text in texts])
+    assert encoder(["day\ud83d", "\ud83d"]).tolist() == [[3], [0]]

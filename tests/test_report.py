@@ -224,3 +224,15 @@ def test_a_notebook_shows_users_words_as_text(model):
     ):
         assert "<table" in own._repr_html_()
     assert tt.LDA(3)._repr_html_() is None
+
+
+def test_edits_are_in_the_methods_and_void_earlier_effects(tmp_path):
+    model = toy_data.maker("bertopic")(3).fit(tt.Corpus.from_dataframe(toy_data.table()))
+    effects = tt.standard_errors(model, formula="~ x", method="bootstrap", n_boot=3)
+    model.topic_names = {0: "mine"}
+    tt.write_report(model, None, tmp_path / "a.html", effects=effects)
+    model.merge_topics([1, 2])
+    with pytest.raises(ValueError, match="effects is of other topics"):
+        tt.write_report(model, None, tmp_path / "a.html", effects=effects)
+    page = tt.write_report(model, None, tmp_path / "a.html").read_text("utf-8")
+    assert re.search(r"with 3 topics.*merge_topics\(\[\[1, 2\]\]\), which left 2 topics", page)

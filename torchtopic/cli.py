@@ -193,6 +193,8 @@ def fit(
         raise ValueError(f"The fit is in {out}, but its effects are not: {error}") from None
     write_results(fitted, corpus, found, documents, destination)
     _print_topics(fitted)
+    if found.caution:
+        print(found.caution)
     tables = "topics.csv, documents.csv" + ", effects.csv" * (found.effects is not None)
     print(f"Wrote model/, {tables} and report.html in {out}")
 

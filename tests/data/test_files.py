@@ -128,6 +128,7 @@ def column(tmp_path, cells, others=None, **options):
         (["+1.5", "1'000"], [1.5, 1000]),
         (["31/12/2020", "1/2/2021"], ["2020-12-31", "2021-02-01"]),
         (["12/31/2020", "1/2/2021 3:04 PM"], ["2020-12-31", "2021-01-02 15:04:00"]),
+        (["January 2024", "Mar 1999"], ["2024-01-01", "1999-03-01"]),
         (["01.02.2020", "3. 4. 2021"], ["2020-02-01", "2021-04-03"]),
         (
             ["2020/1/2", "3 Feb 2021", "March 4th, 2022", "05-Apr-2023"],
@@ -253,3 +254,21 @@ def test_a_label_in_two_spellings_is_never_two_levels(tmp_path, twin):
     (tmp_path / "a.csv").write_text(f"text,g\nfig,north\nfig,{twin}\nbus,south", "utf-8")
     with pytest.raises(ValueError, match="Spell them alike"):
         tt.STM(2).fit(tt.Corpus.from_file(tmp_path / "a.csv"), prevalence="~ g")
+
+
+def test_a_list_in_one_column_changes_no_number_in_another(tmp_path):
+    content = 'text,choices,score\na,"1,2",1.125\nb,5,2.375\n'
+    with pytest.warns(UserWarning, match="decimal="):
+        assert read(tmp_path, "a.csv", content).metadata["score"].tolist() == ["1.125", "2.375"]
+    found = read(tmp_path, "a.csv", content, decimal=".").metadata
+    assert found.to_dict("list") == {"choices": ["1,2", "5"], "score": [1.125, 2.375]}
+    with pytest.warns(UserWarning, match="'sum' stays text"):
+        read(tmp_path, "a.tsv", "text\tsum\tday\na\t1.200\t31.01.2024\n")
+
+
+def test_a_survey_tools_extra_rows_are_no_documents(tmp_path):
+    ids = '"{""ImportId"":""Q1""}","{""ImportId"":""Q2""}"'
+    corpus = read(tmp_path, "a.csv", f"age,text\nHow old?,Why?\n{ids}\n31,apple\n")
+    assert (corpus.texts, corpus.metadata["age"].tolist()) == (["apple"], [31])
+    with pytest.warns(UserWarning, match="title"):
+        assert read(tmp_path, "a.csv", "Exported:,2024-01-01\nid,text\n1,fig\n").texts == ["fig"]

@@ -143,7 +143,7 @@ def test_copies_share_a_label(kind, toy):
 
 
 def test_a_cluster_has_its_own_words_alone(kind):
-    texts = [["", "hello", "bus tram"][group] for group in TRUTH]
+    texts = [["the", "hello", "bus tram"][group] for group in TRUTH]
     model = kind().fit(texts, VECTORS)
     for by in ("probability", "frex", "score"):
         assert list(map(sorted, model.top_words(10, by))) == [[], ["hello"], ["bus", "tram"]]
@@ -305,3 +305,19 @@ def test_tensors_that_do_not_fit_are_refused(toy, tmp_path, name):
     model.save(tmp_path)
     with pytest.raises(ValueError, match="tensor|indices"):
         tt.load(tmp_path)
+
+
+def test_a_repeated_answer_is_a_topic_of_its_own_and_blanks_are_none(kind):
+    texts = [*toy_data.texts(), *["comment"] * 40, *[" "] * 40]
+    model = kind().fit(texts, np.vstack([VECTORS, np.eye(8)[[7] * 40 + [6] * 40]]))
+    assert model.labels[60:].tolist() == [0] * 40 + [-1] * 40
+    assert adjusted_rand_score(model.labels[:60].cpu(), TRUTH) == 1
+    assert model.topic_table()["size"].tolist() == [40, 20, 20, 20]
+
+
+def test_the_bootstrap_knows_a_cluster_by_its_documents(kind):
+    """Each document has words of its own, so no two resamples agree on a topic's."""
+    model = kind(num_clusters=3).fit([f"a{row} b{row}" for row in range(60)], VECTORS)
+    rows = tt.standard_errors(model, of="prevalence", method="bootstrap", n_boot=20)
+    assert [row.alignment_quality for row in rows] == pytest.approx([1] * 3, abs=0.05)
+    assert [row.se[0] for row in rows] == pytest.approx([(2 / 9 / 60) ** 0.5] * 3, rel=0.4)

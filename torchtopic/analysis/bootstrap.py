@@ -14,7 +14,7 @@ from ..data.corpus import Corpus
 from ..data.tokens import match
 from ..inference.progress import progress_bar
 from ..metrics import distinctness
-from ..metrics.alignment import align
+from ..metrics.alignment import align, align_members
 from ..metrics.coherence import Reference
 from ..metrics.rankings import top_word_numbers
 from ..models import TopicModel
@@ -72,7 +72,12 @@ def bootstrap(
     with progress_bar(progress, "Bootstrap", count, "fit") as bar:
         for refits in _refits(subject, question, count, refit, seed):
             weights = _over_levels(refits.topics, model)
-            matched = align(own[0], weights, "jaccard", MATCHED_WORDS)
+            if isinstance(model, Clustered) and refits.shares.any():
+                # A small cluster's rare top words change with every resample; its documents do not.
+                drawn = torch.from_numpy((refits.times[0] > 0) & subject.used)
+                matched = align_members(subject.shares[0].cpu()[drawn], refits.shares[:, drawn])
+            else:
+                matched = align(own[0], weights, "jaccard", MATCHED_WORDS)
             values.append(measure(refits, weights, matched.order))
             quality.append(matched.similarity)
             margin.append(matched.margin)

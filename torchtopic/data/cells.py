@@ -15,6 +15,7 @@ MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
+_FIRST_DAY = datetime(2000, 1, 1)  # gives a month its day, which would otherwise be today's
 _CODE = r"-?0\d|\+\d{7,}$|-?\d{16,}$"  # leading zeros, telephone numbers and long ids are text
 _MINUS = "\u2212"
 _SPACES = " \u00a0\u202f'\u2019"  # between thousands
@@ -32,20 +33,32 @@ def typed(
 ) -> list["Series"]:
     """Named columns of text. One that can be read in two ways follows the others that cannot.
 
-    Failing those, 1.234 has a decimal point where that is `usual`; all else stays text and warns.
+    Where a decimal point is `usual`, 1.234 has one unless the file shows other habits, and a comma
+    is never taken silently, since 1,2 may be a list. All else stays text and warns.
     """
     trimmed = [cells.astype("string").str.strip() for _, cells in columns]
     given = [cells.mask(cells.isin(GAP_MARKS)) for cells in trimmed]
     numbers = [{mark: _numbers(own, mark) for mark in decimal or ".,"} for own in given]
     orders = [_orders(own.dropna().unique()) for own in given]
     marks = [{mark for mark, found in own.items() if found is not None} for own in numbers]
-    decimal = decimal or _settled(marks)
+    asked, hint = decimal, _settled(marks)
+    decimal = decimal or (None if usual and hint == "," else hint)
+    dotted = any(
+        order == {True} and "." in own.dropna().iloc[0]
+        for order, own in zip(orders, given, strict=True)
+    )
+    points = usual and hint != "," and not dotted
     dayfirst = _settled(orders) if dayfirst is None else dayfirst
 
     def one(name: str, cells: "Series", own: "Series", readings: Any, able: Any, order: Any) -> Any:
         if len(able) == 1 or (able and readings["."].equals(readings[","])):
+            if able == {","} and usual and not asked:
+                checks.warn(
+                    f"The column {name!r} is read with a decimal comma. Pass decimal=',' "
+                    "(--decimal) to confirm it, or '.' if its cells are lists."
+                )
             return readings[min(able)]
-        if able and (mark := decimal or "." * (usual and not own.str.contains(",").any())):
+        if able and (mark := decimal or "." * (points and not own.str.contains(",").any())):
             return readings[mark]
         if able:
             _ambiguous(name, own[readings["."] != readings[","]], "decimal=',' or '.' (--decimal)")
@@ -135,9 +148,8 @@ def _dates(name: str, cells: "Series", dayfirst: Any) -> dict[str, str] | None:
         except ValueError:
             either = re.fullmatch(_EITHER_ORDER, text, re.I)
         try:
-            moment = parse(
-                text.replace(". ", ".") if either else text, dayfirst=bool(either and dayfirst)
-            )
+            spelled = text.replace(". ", ".") if either else text
+            moment = parse(spelled, dayfirst=bool(either and dayfirst), default=_FIRST_DAY)
         except (ValueError, OverflowError):
             return None
         if str(moment.year) not in text:

@@ -73,7 +73,10 @@ def read_workbook(path: Path, reading: Reading) -> "DataFrame":
             names = (
                 names if reading.sheet is None else [checks.one_of("sheet", reading.sheet, names)]
             )
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                for name in names
+            }
     except CalamineError as error:
         raise ValueError(f"{path} is not a whole workbook: {error}") from None
     named = [
@@ -120,17 +123,18 @@ def _header(rows: Iterable[list[str]], path: Path, text: str) -> int:
         filled = [cell.strip() for cell in row if cell.strip()]
         if columns_named(text, row):
             if len(row) in widths:  # below a full row of its width, it is data that holds the name
-                break
+                raise ValueError(
+                    f"{path} has no column {text!r} in its header, {title[0]!r}, though row "
+                    f"{skipped + 1} holds that name. If the rows above it are a title, remove them."
+                )
             if title:
                 checks.warn(
                     f"Skipped as a title above the header of {path}: {checks.listing(title)}."
                 )
             return skipped
-        widths |= (
-            {len(row)}
-            if len(filled) > max(2, len(row) // 2) or 1 < len(filled) == len(row)
-            else set()
-        )
+        full = len(filled) > max(2, len(row) // 2) or 1 < len(filled) == len(row)
+        if full and not filled[0].endswith(":"):  # a title, as "Exported:" beside a date
+            widths.add(len(row))
         title += [", ".join(filled)[:200]] if filled else []
     if not title:
         raise ValueError(f"{path} is empty.")
@@ -158,7 +162,8 @@ def _rows(
             if any(row[width:]):
                 raise ValueError(
                     f"Line {line} of {path} has {len(row)} cells, but the header has {width}. "
-                    f"Put double quotes around a text that holds {separator!r}."
+                    f"Put double quotes around a text that holds {separator!r}, or name another "
+                    "separator= (--separator)."
                 )
             if filled and len(row) < width and any(name.strip() for name in rows[0][len(row) :]):
                 raise ValueError(
@@ -194,6 +199,8 @@ def _table(rows: list[list[str]], reading: Reading, points: bool, exact: Any = (
     import pandas as pd
 
     names = [name.strip() or f"column_{i}" for i, name in enumerate(rows[0])]
+    if len(rows) > 2 and all(cell.startswith('{"ImportId"') for cell in rows[2]):
+        rows = [rows[0], *rows[3:]]  # Qualtrics puts the questions and their ids below the header
     table = pd.DataFrame(rows[1:], columns=range(len(names)), dtype=object)
     others = [i for i, name in enumerate(names) if not columns_named(reading.text, [name])]
     for decimal, is_exact in [(".", True), (reading.decimal, False)]:

@@ -18,6 +18,7 @@ from .reducers import fresh, stage_of
 FIXED_K = ("kmeans", "gmm", "agglomerative")
 CLUSTERERS = ("hdbscan", *FIXED_K)
 FEW_COPIES = 4
+UNLIKE = 0.05  # the share of a cluster's points that count as far from its centre
 STARTS = 3  # of k-means
 MOST_LINKED = 2**12  # Ward's method holds all pairs, so more points are first gathered into cells
 
@@ -88,6 +89,23 @@ class Clusterer:
         alone = (labels < 0) & (copies >= self.min_cluster_size)
         labels[alone] = labels.max() + 1 + np.arange(alone.sum())
         return labels
+
+
+def set_apart(labels: np.ndarray, vectors: Tensor, repeated: np.ndarray) -> np.ndarray:
+    """A cluster of its own for each `repeated` (N,) vector that is unlike the rest of its cluster.
+
+    A layout draws a lone point into some cluster, however far, and its copies would name it.
+    """
+    labels = labels.copy()
+    for label in np.unique(labels[repeated & (labels >= 0)]):
+        rows = np.flatnonzero(labels == label)
+        unit = torch.nn.functional.normalize(vectors[rows])
+        likeness = (unit @ unit.sum(0)).numpy()
+        if len(usual := likeness[~repeated[rows]]) < FEW_COPIES:
+            usual = likeness
+        far = rows[repeated[rows] & (likeness < np.quantile(usual, UNLIKE))]
+        labels[far] = labels.max() + 1 + np.arange(len(far))
+    return labels
 
 
 def labels_of(name: str, labels: Any, count: int) -> np.ndarray:

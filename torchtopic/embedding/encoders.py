@@ -75,7 +75,8 @@ class TextEncoder:
         device: str | torch.device | None = None,
     ) -> Tensor:
         """Float32 (D, E), on the CPU. A model given by name runs on `device`; an object stays."""
-        listed = text_list("texts", texts)
+        # Half an emoji, as in a truncated post, is no text to a tokenizer.
+        listed = [text.encode(errors="ignore").decode() for text in text_list("texts", texts)]
         distinct = [text for text in dict.fromkeys(listed) if text.strip()]
         if self.name and device is not None:
             self._transformer.model.to(device)

@@ -56,13 +56,16 @@ class Vectors:
         return Vectors(self.values[rows], self.encoder, words=self.words)
 
 
-def given_vectors(embeddings: Any, num_docs: int) -> Vectors:
+def given_vectors(embeddings: Any, num_docs: int, texts: list[str] | None = None) -> Vectors:
+    """A blank one of `texts` gets zeros, as from our encoder, whatever another made of it."""
     if isinstance(embeddings, Vectors):
         checks.same_rows("embeddings", len(embeddings), num_docs)
         return embeddings
     values = checks.per_document("embeddings", embeddings, num_docs)
     if not values.shape[1]:
         raise ValueError("embeddings has no columns.")
+    if blank := [row for row, text in enumerate(texts or ()) if not text or text.isspace()]:
+        values = values.index_fill(0, torch.tensor(blank), 0)
     return Vectors(values)
 
 

@@ -52,9 +52,22 @@ def similarities(reference: Any, others: Any, by: str = "cosine", topn: int = 10
 
 def align(reference: Any, others: Any, by: str = "cosine", topn: int = 10) -> Alignment:
     """The one-to-one matching of (K, V) with (..., K', V) whose similarities sum highest."""
+    return _matched(similarities(reference, others, by, topn))
+
+
+def align_members(reference: Tensor, others: Tensor) -> Alignment:
+    """Of shares (D, K) with (S, D, K'), by the Jaccard overlap of the documents that each leads."""
+    own, size = reference.argmax(1).cpu(), reference.shape[1]
+    shared = torch.zeros(len(others), size * others.shape[2], dtype=torch.float64)
+    cells = own * others.shape[2] + others.argmax(2).cpu()
+    shared = shared.scatter_add_(1, cells, shared.new_ones(cells.shape)).unflatten(1, (size, -1))
+    either = shared.sum(1, keepdim=True) + shared.sum(2, keepdim=True) - shared
+    return _matched((shared / either.clamp(min=1)).numpy())
+
+
+def _matched(tables: np.ndarray) -> Alignment:
     from scipy.optimize import linear_sum_assignment
 
-    tables = similarities(reference, others, by, topn)
     shape = tables.shape[:-1]
     found = Alignment(np.full(shape, -1), np.zeros(shape), np.zeros(shape))
     for fit in np.ndindex(shape[:-1]):

@@ -401,8 +401,12 @@ class TopicModel(nn.Module, ABC):
             raise ValueError(f"{method} needs one seed's fit. Take model.replica(i) first.")
 
     def _require_fitted(self) -> None:
+        self._require_built()
         if not self.histories:
-            raise ValueError(f"This {type(self).__name__} is not fitted. Call fit(corpus) first.")
+            raise ValueError(
+                f"This {type(self).__name__} is not fitted. Call fit(corpus) first or, if you "
+                "trained it in your own loop, read it by top_words and transform."
+            )
 
 
 def _note_topics(model: Any, *_: Any) -> None:

@@ -128,7 +128,7 @@ class BERTopic(Clustered):
             best, topics = map(torch.cat, zip(*(own.cpu().max(1) for own in blocks), strict=True))
             least = 0 if strategy == "distributions" else threshold  # which took it for each window
             labels[rows] = torch.where((best > 0) & (best >= least), topics, -1)
-            with self._editing():
+            with self._editing(f"reduce_outliers({strategy!r}, {least:g})"):
                 fit.relabel(labels, vectors, documents.tokens.counts)
             self.learned = {
                 **self.learned,

@@ -15,7 +15,7 @@ from ..data import checks
 from ..data.batches import Batch
 from ..data.corpus import Corpus
 from ..embedding import merging
-from ..embedding.clusterers import FIXED_K, Clusterer, labels_of
+from ..embedding.clusterers import FEW_COPIES, FIXED_K, Clusterer, labels_of, set_apart
 from ..embedding.clustering import Clustering
 from ..embedding.ctfidf import scaled
 from ..embedding.reducers import OWN, Reducer
@@ -196,14 +196,15 @@ class Clustered(Embedded):
             own = checks.sequence("topics", own, "topics")
             own = [checks.whole_number("Each of topics", k, 0, len(groups) - 1) for k in own]
             groups[np.isin(groups, groups[own])] = groups[own].min(initial=len(groups))
-        with self._editing() as fit:
+        joined = [np.flatnonzero(groups == own).tolist() for own in np.unique(groups)]
+        with self._editing(f"merge_topics({[own for own in joined if len(own) > 1]})") as fit:
             fit.merge(groups)
         return self
 
     def reduce_topics(self, num_topics: int | str) -> Self:
         """Join the most similar topics until `num_topics` are left; "auto" joins dense groups."""
         self._require_fitted()
-        with self._editing() as fit:
+        with self._editing(f"reduce_topics({num_topics!r})") as fit:
             if isinstance(num_topics, str) and checks.one_of("num_topics", num_topics, ["auto"]):
                 fit.merge(merging.by_density(self._sums(fit)))
             else:
@@ -222,7 +223,11 @@ class Clustered(Embedded):
         (rows, places), (reducer, clusterer) = vectors.distinct, self._stages
         labels, device = places if given is None else given, self._working_device
         if given is None and len(rows):
-            found = clusterer(reducer(vectors, seed, device), np.bincount(places + 1)[1:], seed)
+            copies = np.bincount(places + 1)[1:]
+            found = clusterer(reducer(vectors, seed, device), copies, seed)
+            repeated = copies >= max(clusterer.min_cluster_size, 2 * FEW_COPIES)
+            if clusterer.method == "hdbscan" and repeated.any():
+                found = set_apart(found, vectors.values[rows], repeated)
             labels = np.append(found, -1)[places]
         labels = np.unique(np.append(labels, -1), return_inverse=True)[1][:-1] - 1
         fit = Clustering(len(corpus), len(corpus.tokens.vocabulary), vectors.shape[1]).to(device)
@@ -249,8 +254,8 @@ class Clustered(Embedded):
         return fit.sums.cpu().double().numpy()
 
     @contextmanager
-    def _editing(self) -> Iterator[Clustering]:
-        """An edit renumbers the topics, and their names follow them."""
+    def _editing(self, call: str) -> Iterator[Clustering]:
+        """An edit renumbers the topics, and their names follow them. `call` is for the record."""
         before = self._fit.owners.cpu().tolist()
         yield self._fit
         moved, names = (
@@ -261,7 +266,8 @@ class Clustered(Embedded):
             names[moved[topic]] = (
                 f"{names[moved[topic]]} + {name}" if moved[topic] in names else name
             )
-        self._counted()._names = names
+        edits = [*self.learned.get("edits", []), [self.num_topics, call]]
+        self._counted()._names, self.learned = names, {**self.learned, "edits": edits}
 
     def _counted(self) -> Self:
         self.num_topics = max(map(len, self.fits))

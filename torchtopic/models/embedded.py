@@ -70,7 +70,7 @@ class Embedded(TopicModel):
 
     def _training_vectors(self, corpus: Corpus, embeddings: Any, progress: bool | None) -> Any:
         if embeddings is not None:
-            given = given_vectors(embeddings, len(corpus))
+            given = given_vectors(embeddings, len(corpus), corpus.texts)
             return given if given is embeddings else Vectors(given.values, self._encoder)
         encoder = self._encoder or self._fitted_encoder or TextEncoder()
         return self._encoded(encoder, texts_of(corpus), progress)
@@ -86,8 +86,9 @@ class Embedded(TopicModel):
         """(D, E) on the CPU, in the space of the fit's."""
         self._require_built()
         if embeddings is not None:
-            rows = documents.shape[0] if is_matrix(documents) else len(as_corpus(documents))
-            found = given_vectors(embeddings, rows).values
+            corpus = None if is_matrix(documents) else as_corpus(documents)
+            rows = documents.shape[0] if corpus is None else len(corpus)
+            found = given_vectors(embeddings, rows, getattr(corpus, "texts", None)).values
         elif self.encoder is None:
             raise ValueError(
                 "The model was fitted on embeddings that it cannot make itself. Pass embeddings= "

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..analysis.fits import kind_of
+from ..analysis.fits import PER_DOCUMENT, kind_of
 from ..analysis.heldout import perplexity
 from ..data import checks
 from ..data.corpus import Corpus
@@ -54,6 +54,12 @@ class TopicTransformer(TransformerMixin, BaseEstimator):
         model = kind_of(self.model)._of_size(
             self.num_topics, seed=seed, device=self.device, **self.settings or {}
         )
+        per_row = set(PER_DOCUMENT) - ({"embeddings"} if model.EMBEDS == "words" else set())
+        if given := sorted(per_row & set(self.fit_options or ())):
+            raise ValueError(
+                f"fit_options cannot hold {checks.listing(given)}: a pipeline passes on the texts "
+                "alone. Use the model itself or, for embeddings, settings={'encoder': ...}."
+            )
         if is_matrix(X):
             corpus = Corpus.from_counts(X, [str(column) for column in range(X.shape[1])])
         else:
@@ -69,7 +75,10 @@ class TopicTransformer(TransformerMixin, BaseEstimator):
         return self.model_.transform(_documents(X)).cpu().numpy()
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The log-likelihood per token by document completion, which does not favour large K."""
+        """The log-likelihood per token by document completion, which does not favour large K.
+
+        NMF, LSA, FASTopic and the cluster models have none, so score those by a later step.
+        """
         check_is_fitted(self)
         return -float(np.log(perplexity(self.model_, _documents(X))))
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..analysis.effects import covariates_of, standard_errors
+from ..analysis.effects import covariates_of, standard_errors, topic_labels
 from ..analysis.estimates import Estimates
 from ..analysis.predicted import Predicted, predicted_prevalence
 from ..analysis.question import Question
 from ..analysis.subject import Subject
-from ..data import variables
+from ..data import checks, variables
 from ..data.corpus import Corpus
 from ..data.design import Design
 from ..models import TopicModel
@@ -25,6 +25,14 @@ class Findings:
     terms: list[str] = field(default_factory=list)
     trends: list[Predicted] = field(default_factory=list)
     sentence: str = ""
+
+    @property
+    def caution(self) -> str:
+        lost = sum(not row.reliable for row in self.effects or ())
+        return (
+            f"{lost:,} of {len(self.effects or ()):,} topics have no intervals, since the refits "
+            "did not find them again. Fewer and larger topics are found again more often."
+        ) * bool(lost)
 
     @staticmethod
     def of(
@@ -67,14 +75,31 @@ def check_questions(
 ) -> None:
     """Refuse before a fit what could not be answered after it."""
     table, used = corpus.metadata, ~corpus.empty
+    if cluster is not None and formula is None and time is None:
+        raise ValueError("--cluster is for effects and trends. Pass --formula or --trend too.")
     if formula is not None or cluster is not None:
         Question.of(used, 1, table, formula, robust=True, cluster=cluster)
-    if (
-        time is not None
-        and variables.kind_of("time", variables.column_of("time", time, table, len(used)), used)
-        is None
+    if time is not None:
+        values = variables.column_of("--trend", time, table, len(used))
+        if variables.kind_of("--trend", values, used) is None or values[used].nunique() < 2:
+            raise ValueError(
+                f"--trend needs a column of numbers or dates that vary; {time!r} holds "
+                f"{checks.listing(values[used].unique()[:3])}. For labels, use --formula."
+            )
+
+
+def check_source(name: str, labels: dict[Any, str], model: TopicModel) -> None:
+    """Refuse a result whose topics, by their `labels`, are not the model's as it now stands."""
+    words, names = model._top_words(3, "probability")[0], topic_labels(model)
+    own = model._own_names() or names
+    if labels and (
+        labels.keys() != names.keys()
+        or any(labels[k] not in (names[k], own[k], ", ".join(words[k])) for k in labels)
     ):
-        Design.learn("time", f"~ s(`{time}`)", table, used)
+        raise ValueError(
+            f"{name} is of other topics than the model's: it came from another model, or from "
+            "before an edit. Compute it again."
+        )
 
 
 def _knows_its_covariates(subject: Subject) -> bool:

@@ -16,7 +16,7 @@ def methods_paragraph(model: TopicModel, corpus: Corpus | None, effects: str = "
     sentences = [
         f"We analysed {len(lengths):,} documents"
         + (
-            f", of which {empty:,} had no words left and were left out of all estimates."
+            f", of which {empty:,} had no words left and count in no mean share or effect."
             if empty
             else "."
         ),
@@ -42,11 +42,15 @@ def methods_paragraph(model: TopicModel, corpus: Corpus | None, effects: str = "
         name: value for name, value in model.covariates.arguments().items() if value is not None
     }
     settings = ", ".join(f"{name}={_short(value)}" for name, value in (own | covariates).items())
-    name, seed = type(model).__name__, model.seeds[0]
+    name, seed, edits = type(model).__name__, model.seeds[0], model.learned.get("edits", [])
+    size = edits[0][0] if edits else model.num_topics
     sentences.append(
-        f"We fitted {name} with {model.num_topics:,} topics and seed {seed}"
+        f"We fitted {name} with {size:,} topics and seed {seed}"
         + (f" ({settings})." if settings else ".")
     )
+    if edits:
+        calls = ", then ".join(call for _, call in edits)
+        sentences.append(f"We applied {calls}, which left {model.num_topics:,} topics.")
     if history.iterations[-1] > 1:
         state = "met" if history.converged else "had not met"
         sentences.append(

@@ -29,7 +29,7 @@ from ..metrics.layout import topic_map
 from ..models import TopicModel
 from ..models.clustered import Clustered
 from . import topic_plots as plots
-from .findings import Findings, is_basis
+from .findings import Findings, check_source, is_basis
 from .methods import methods_paragraph
 from .plots import detached
 
@@ -84,6 +84,9 @@ def write_report(
             )
     _check_path(path)
     corpus = training_corpus(model, corpus)
+    for name, result in [("effects", effects), ("sensitivity", sensitivity)]:
+        if result is not None:
+            check_source(name, result.names, model)
     options = {"cluster": cluster, "n_boot": n_boot, "progress": progress}
     found = findings_of(model, corpus, formula, time, effects, **options)
     page = report_html(model, corpus, found, quoted, title, search, sensitivity)
@@ -142,8 +145,9 @@ def report_html(
             figures=_figures(model, corpus, found, is_clustered, search, sensitivity)
             if shown
             else {},
+            caution=found.caution,
             tables=_tables(found, search, sensitivity),
-            methods=methods_paragraph(model, corpus, found.sentence),
+            methods=methods_paragraph(model, corpus, f"{found.sentence} {found.caution}".strip()),
         )
     )
     return page.encode(errors="backslashreplace")

@@ -1,6 +1,8 @@
 """The folders that `torchtopic fit` and `torchtopic search` write."""
 
+import os
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -49,8 +51,8 @@ class Destination:
         changed, saved = folders.changed(self.out, self.files, self.files[0])
         if changed:
             cause = f"{checks.listing(changed)}, which torchtopic did not write as they stand"
-        elif saved.get("source", self.source.name) != self.source.name:
-            cause = f"the results for {saved['source']!r}"
+        elif saved and saved.get("place") != self._place:
+            cause = f"the results for {saved.get('source')!r}, another file than {self.source}"
         else:
             return
         raise ValueError(
@@ -63,7 +65,18 @@ class Destination:
         self.check()
         with folders.writing(self.out, self.files, None) as scratch:
             yield scratch
-            folders.write_manifest(scratch, self.files[0], {"source": self.source.name, **content})
+            folders.write_manifest(
+                scratch,
+                self.files[0],
+                {"source": self.source.name, "place": self._place, **content},
+            )
+
+    @property
+    def _place(self) -> int:
+        """Where the input lies, seen from the results, without showing the folders' names."""
+        source, out = self.source.resolve(), self.out.resolve()
+        path = os.path.relpath(source, out) if source.drive == out.drive else source
+        return zlib.crc32(os.fsencode(path))
 
 
 def write_results(
