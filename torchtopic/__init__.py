@@ -25,6 +25,7 @@ from .data.batches import Batch
 from .data.corpus import Corpus
 from .data.keywords import keyword_table
 from .embedding.encoders import TextEncoder
+from .inference.ranks import distributed
 from .models import (
     CTM,
     DMR,
@@ -87,6 +88,7 @@ __all__ = [
     "datasets",
     "diagnostics",
     "dispersion",
+    "distributed",
     "estimate_effect",
     "eval_heldout",
     "exclusivity",

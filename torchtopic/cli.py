@@ -5,6 +5,7 @@ import json
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +24,7 @@ from .datasets import load_sotu
 from .embedding.clusterers import CLUSTERERS
 from .embedding.encoders import DEFAULT, TextEncoder
 from .embedding.reducers import REDUCERS
+from .inference.ranks import distributed
 from .models import MODELS, STM, TopicModel
 from .models.clustered import Clustered
 from .reporting.findings import Findings, check_questions
@@ -102,6 +104,7 @@ def _model_options(
     min_cluster_size: Annotated[int | None, Option(help="HDBSCAN's smallest topic.")] = None,
     batch_size: Annotated[int | None, Option(help="Fit by minibatches, such as 2048.")] = None,
     iters: Annotated[int | None, Option(help="Iterations; by default until converged.")] = None,
+    checkpoint: Annotated[Path | None, Option(help="A folder from which to resume.")] = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that were given, for the constructor and for `fit`, once each is seen to be taken."""
     given = {
@@ -316,6 +319,7 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):  # a word that the console cannot show is no failure
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="torchtopic")
+        with distributed() as rank, redirect_stdout(None if rank else sys.stdout):
+            app(prog_name="torchtopic")
     except (ValueError, TypeError, OSError, ImportError, FloatingPointError) as error:
         sys.exit(f"error: {error}")

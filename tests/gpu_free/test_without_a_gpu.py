@@ -19,8 +19,7 @@ def test_every_triton_kernel_compiles_without_spilling(capability, tmp_path):
     sources = "".join(path.read_text() for path in ROOT.glob("kernels/*/*/cuda*.py"))
     assert {row["kernel"] for row in built} == set(re.findall(r"def (\w+_kernel)\(", sources))
     for row in built:
-        room = 64 * (row["kernel"] == "newton_kernel")  # a wide Hessian leaves a few scalars out
-        assert int(row["STACK"]) + int(row["LOCAL"]) <= room, row
+        assert int(row["STACK"]) + int(row["LOCAL"]) == 0, row
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -25,5 +25,5 @@ from .test_contract import (  # noqa: F401
 )
 def kind(request):
     make = partial(tt.LDA, **request.param)
-    make.NAME = tt.LDA.NAME
+    make.NAME, make.EMBEDS, make.extra = tt.LDA.NAME, None, request.param
     return make

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..data import checks
 from ..data.corpus import Corpus
 from ..data.tokens import match
 from ..inference.progress import progress_bar
+from ..inference.ranks import ALONE, team, working_as
 from ..metrics import distinctness
 from ..metrics.alignment import align, align_members
 from ..metrics.coherence import Reference
@@ -68,9 +70,10 @@ def bootstrap(
         plain = replace(question, robust=True).pooled(subject.shares, torch.device("cpu"))
         floor = replace(plain, within=plain.within[1:]).contrasts(question.reported[None])[1]
 
-    values, quality, margin = [], [], []
-    with progress_bar(progress, "Bootstrap", count, "fit") as bar:
-        for refits in _refits(subject, question, count, refit, seed):
+    parts, sharing = [], team()
+    mine = sharing.share(count)
+    with progress_bar(progress, "Bootstrap", len(mine), "fit") as bar, working_as(ALONE):
+        for refits in _refits(subject, question, mine, refit, seed):
             weights = _over_levels(refits.topics, model)
             if isinstance(model, Clustered) and refits.shares.any():
                 # A small cluster's rare top words change with every resample; its documents do not.
@@ -78,12 +81,11 @@ def bootstrap(
                 matched = align_members(subject.shares[0].cpu()[drawn], refits.shares[:, drawn])
             else:
                 matched = align(own[0], weights, "jaccard", MATCHED_WORDS)
-            values.append(measure(refits, weights, matched.order))
-            quality.append(matched.similarity)
-            margin.append(matched.margin)
+            values = measure(refits, weights, matched.order)
+            parts.append((values, matched.similarity, matched.margin))
             bar.update(len(weights))
-    found = np.concatenate(values)
-    alignment = [np.concatenate(a).mean(0) for a in (quality, margin)]
+    found, *alignment = map(np.concatenate, zip(*chain(*sharing.gather(parts)), strict=True))
+    alignment = [own.mean(0) for own in alignment]
 
     rows = []
     for place, (label, members) in enumerate(zip(question.labels, question.outcomes, strict=True)):
@@ -178,7 +180,7 @@ def _over_levels(topics: Tensor, model: TopicModel) -> Tensor:
 
 
 def _refits(
-    subject: Subject, question: Question, count: int, hook: Any, seed: int
+    subject: Subject, question: Question, numbers: range, hook: Any, seed: int
 ) -> Iterator[Refits]:
     """Each resample depends on `seed` and its own number alone. Whole clusters are drawn."""
     model, used = subject.model, question.used
@@ -189,9 +191,9 @@ def _refits(
         else room_for(subject.tokens, 4 * model.num_topics, model._working_device, model)
     )
     size = units.max() + 1
-    for first in range(0, count, room):
+    for first in numbers[::room]:
         generators = [
-            np.random.default_rng([seed, b]) for b in range(first, min(count, first + room))
+            np.random.default_rng([seed, b]) for b in range(first, min(numbers.stop, first + room))
         ]
         times = np.zeros((len(generators), len(used)), np.int32)
         times[:, subject.used] = 1  # documents of weight 0 still inform the topics

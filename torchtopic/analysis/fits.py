@@ -1,10 +1,11 @@
 """Many fits of one kind of model to one corpus: the one search under all its views."""
 
 import inspect
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import cycle, groupby
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ import torch
 
 from torchtopic_kernels.block import MAX_TOPICS
 
-from ..data import checks
+from ..data import checks, folders
 from ..data.corpus import Corpus
 from ..data.tables import table_of
 from ..data.tokens import Tokens
+from ..inference.checkpoints import CheckpointError
 from ..inference.progress import progress_bar
+from ..inference.ranks import ALONE, team, working_as
 from ..models import LDA, MODELS, TopicModel
 from ..models.arguments import device_of
 from ..models.clustered import Clustered
@@ -89,7 +92,15 @@ class Fits:
     def subset(self, rows: np.ndarray) -> "Fits":
         """The same on some documents, with their rows of each per-document argument."""
         taken = {n: _rows(n, v, rows, len(self.corpus)) for n, v in self.covariates.items()}
-        return replace(self, corpus=self.corpus[rows], options={**self.options, **taken})
+        own = self.apart(f"rows-{zlib.crc32(rows.tobytes()):08x}")
+        return replace(own, corpus=self.corpus[rows], options={**own.options, **taken})
+
+    def apart(self, name: str) -> "Fits":
+        """The same, with any checkpoints in a folder of their own."""
+        if "checkpoint" not in self.options:
+            return self
+        folder = folders.path_of(self.options["checkpoint"]) / name
+        return replace(self, options={**self.options, "checkpoint": folder})
 
     @property
     def covariates(self) -> dict[str, Any]:
@@ -126,6 +137,8 @@ class Fits:
     def _groups(self, seeds: Mapping[int, list[int]]) -> Iterator[list[tuple[int, list[int]]]]:
         """What runs at once. A GPU is not filled by one small fit, and pads K to a power of two."""
         device = device_of(self.settings.get("device"))
+        if "checkpoint" in self.options or team().size > 1:
+            device = torch.device("cpu")  # whose groups do not follow the free memory
         together = joins_sizes(device) and self.kind is LDA
         for _, alike in groupby(seeds, lambda k: (k - 1).bit_length() if together else k):
             sizes = list(alike)
@@ -140,7 +153,8 @@ class Fits:
                 yield [(size, [seed for _, seed in own]) for size, own in chunk]
 
     def _fit(self, group: list[tuple[int, list[int]]], keep_draws: bool) -> list[TopicModel]:
-        models, options = [self._unfitted(*pair) for pair in group], self.options
+        models, (size, seeds) = [self._unfitted(*pair) for pair in group], group[0]
+        options = self.apart(f"k{size}-seeds-{seeds[0]}-to-{seeds[-1]}").options
         if not isinstance(models[0], Sampler):
             fitted = [model.fit(self.corpus, **options, progress=False) for model in models]
             if group[0][0] is not None and not fitted[0].num_topics:
@@ -184,18 +198,31 @@ def scan(
     """What `read` gives for each batch at each K, and the message of each K whose fit failed."""
     found: dict[int, list[Any]] = {}
     failed: dict[int, Failure] = {}
-    with progress_bar(progress, "Fits", sum(map(len, seeds.values())), "fit") as bar:
-        for size, model in fits.each(seeds, keep_draws):
+    if team().size > 1:
+        team().require_same({"corpus": fits.corpus.tokens.checksum, "grid": [*seeds.items()]})
+    # Whole models do not travel, so ranks that keep them share each fit instead.
+    sharing = ALONE if keep_draws or fits.hook or len(seeds) < team().size else team()
+    costly = sorted(seeds, reverse=True)
+    turns = cycle([*range(sharing.size), *reversed(range(sharing.size))])
+    mine = {size for size, turn in zip(costly, turns, strict=False) if turn == sharing.rank}
+    own = {size: listed for size, listed in seeds.items() if size in mine}
+    with (
+        progress_bar(progress, "Fits", sum(map(len, own.values())), "fit") as bar,
+        working_as(team() if sharing is ALONE else ALONE),
+    ):
+        for size, model in fits.each(own, keep_draws):
             if isinstance(model, TopicModel):
                 found.setdefault(size, []).append(read(model))
                 bar.update(len(model.seeds))
             else:
                 failed.setdefault(size, model)
+    for parts, errors in sharing.gather((found, failed)):
+        found, failed = found | parts, failed | errors
     if len(failed) == len(seeds):
         raise next(iter(failed.values()))
     for size, error in failed.items():
         checks.warn(f"K={size} is left out, since its fit failed: {error}")
-    whole = {size: parts for size, parts in found.items() if size not in failed}
+    whole = {size: found[size] for size in seeds if size not in failed}
     return whole, {size: str(error) for size, error in failed.items()}
 
 
@@ -233,6 +260,8 @@ def kind_of(model: Any) -> Any:
 def _attempt(call: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return call(*arguments)
+    except CheckpointError:
+        raise
     except Failure.__args__ as error:
         return error.with_traceback(None)  # whose frames would keep the fit's memory
 

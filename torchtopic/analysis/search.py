@@ -55,7 +55,7 @@ def search_k(
     n_jobs : int, optional
         The most CPU threads to use.
     **arguments
-        For the model's constructor or its `fit`, such as `iters`, `prevalence` and `device`.
+        For the model's constructor or its `fit`, such as `iters`, `prevalence` and `checkpoint`.
         For a cluster model, `over` says whether `ks` are its "num_clusters" or "min_cluster_size".
 
     Examples

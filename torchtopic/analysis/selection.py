@@ -98,7 +98,7 @@ def _most_promising(fits: Fits, size: int, seeds: list[int], kept: int, progress
     sweeps = issubclass(fits.kind, Sampler) and fits.settings.get("inference", "gibbs") == "gibbs"
     brief = TRIAL_SWEEPS if sweeps else TRIAL_ITERATIONS
     iters = checks.whole_number("iters", fits.options.get("iters", brief), 1)
-    trial = replace(fits, options={**fits.options, "iters": min(brief, iters)})
+    trial = replace(fits, options={**fits.options, "iters": min(brief, iters)}).apart("trial")
     batches = scan(trial, {size: seeds}, lambda batch: batch.histories, progress)[0][size]
     objective = np.array([history.objective[-1] for batch in batches for history in batch])
     return sorted(seeds[place] for place in np.argsort(-objective, kind="stable")[:kept])

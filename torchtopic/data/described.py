@@ -54,12 +54,16 @@ class Described:
         bags = Bags.of(offsets - offsets[0], words, self.counts.data[entries], device)
         return bags, torch.from_numpy(self.design[rows]).to(device)
 
-    def blocks(self, width: int, device: torch.device) -> Iterator[tuple[slice, Bags, Tensor]]:
+    def blocks(
+        self, width: int, device: torch.device, within: slice = slice(None)
+    ) -> Iterator[tuple[slice, Bags, Tensor]]:
         """Runs of documents whose temporaries, of `width` numbers each, stay small.
 
         On a CPU they should fit the cache, yet outweigh the pass over the topics that each costs.
         """
         docs = max(CPU_CELLS // width, 2048, self.counts.shape[1] // 2)
         cells = self.counts.indptr // 16 + width * np.arange(len(self) + 1)
-        for rows in runs(cells, min(docs * width, 2**22) if device.type == "cpu" else 2**26):
+        for rows in runs(
+            cells, min(docs * width, 2**22) if device.type == "cpu" else 2**26, within
+        ):
             yield rows, *self.on(device, rows)

@@ -20,10 +20,11 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-def runs(offsets: np.ndarray, size: int) -> Iterator[slice]:
+def runs(offsets: np.ndarray, size: int, within: slice = slice(None)) -> Iterator[slice]:
     """Runs of whole documents that start within the same `size` tokens of the corpus."""
-    cuts = np.flatnonzero(np.diff(offsets[:-1] // size)) + 1
-    return (slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(offsets) - 1]))
+    first, stop, _ = within.indices(len(offsets) - 1)
+    cuts = np.flatnonzero(np.diff(offsets[first:stop] // size)) + 1 + first
+    return (slice(*ends) for ends in pairwise([first, *cuts.tolist(), stop]))
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

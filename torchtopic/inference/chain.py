@@ -18,6 +18,7 @@ from ..data.tokens import Tokens, runs
 from ..nn.document_priors import DocumentPrior
 from ..nn.streams import Stream
 from ..nn.word_priors import WordPrior
+from .ranks import ALONE, Team
 
 BLOCK_TOKENS = 2**24  # Ctrl-C is heard between blocks, and scratch memory follows their size
 
@@ -34,12 +35,16 @@ class Chain:
         scaled by the tokens' mean weight.
     multiplicity : int32 (S, D), optional
         How often each seed counts each document, as in a bootstrap resample.
+    team : Team, optional
+        Each rank holds the blocks of its own documents, and the counts of all.
 
     Attributes
     ----------
     topics : int16 (S, N) for each block
     counts : int32 or, if they could overflow it, int64 (S, V, W)
     """
+
+    STATE = ("topics", "counts", "document_prior")
 
     def __init__(
         self,
@@ -51,6 +56,7 @@ class Chain:
         *,
         weights: Tensor | None = None,
         multiplicity: Tensor | None = None,
+        team: Team = ALONE,
     ) -> None:
         heaviest = 1 if weights is None else int(weights.max())
         lengths = (
@@ -61,6 +67,7 @@ class Chain:
         times = np.ones((1, len(tokens))) if multiplicity is None else multiplicity.cpu().numpy()
         self.num_tokens = times @ tokens.lengths * np.ones(len(seeds))
         self.most_count = int(self.num_tokens.max()) * heaviest
+        self.team, self.length, own = team, len(tokens.words), team.rows(tokens.offsets)
         self.blocks = [
             Block.of(
                 tokens.words,
@@ -72,7 +79,7 @@ class Chain:
                 if multiplicity is None
                 else multiplicity[:, rows].contiguous().to(device),
             )
-            for rows in runs(tokens.offsets, BLOCK_TOKENS)
+            for rows in runs(tokens.offsets, BLOCK_TOKENS, own)
         ]
         self.device, self.num_docs, self.num_words = device, len(tokens), len(tokens.vocabulary)
         self.seeds = torch.tensor(seeds, dtype=torch.int64).to(device)
@@ -155,6 +162,7 @@ class Chain:
         statistics = next(parts)
         for part in parts:
             statistics += part
+        self.team.add_up(statistics := statistics.contiguous())
         return statistics
 
     def _sweep(self, totals: Tensor, held: list[Tensor], num_topics: Tensor, stream: int) -> None:
@@ -164,10 +172,11 @@ class Chain:
             sweep(block, topics, self.table, totals, alpha, own, num_topics, self.seeds, stream)
 
     def recount(self) -> None:
-        """The one place in a sweep where blocks meet."""
+        """The one place in a sweep where blocks and ranks meet."""
         self.counts.zero_()
         for block, topics in zip(self.blocks, self.topics, strict=True):
             tally(block, topics, self.counts)
+        self.team.add_up(self.counts)
 
 
 def count_type(most: int) -> torch.dtype:

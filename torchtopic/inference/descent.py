@@ -13,7 +13,7 @@ from torch.optim.adam import adam
 from torchtopic_kernels.bags import Bags
 
 from ..nn.trainable import Sample, Trainable, zeros
-from .history import History
+from .ranks import team
 from .solver import Solver
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ JUDGED = 4096  # documents, in the one sample that the objective is taken on
 class Descent(Solver):
     """Trains `network` in place, on documents that all have tokens. Seeds share their minibatches.
 
-    The objective is minus the loss, per token.
+    The objective is minus the loss, per token. Each rank takes its own minibatch, and their
+    gradients are averaged.
 
     Parameters
     ----------
@@ -43,6 +44,8 @@ class Descent(Solver):
         self, network: Trainable, counts: "csr_matrix", extra: Callable[[np.ndarray, int], Tensor],
         batch_size: int, learning_rate: float, multiplicity: Tensor | None = None,
     ) -> None:  # fmt: skip
+        self.team = team()
+        self.team.agree(*network.state_dict().values())
         self.result, self.network = network, copy.deepcopy(network)
         parameters = list(self.network.parameters())
         super().__init__(len(parameters[0]), least_scale=1)
@@ -56,21 +59,23 @@ class Descent(Solver):
             np.sort(rows) for rows in np.array_split(order, -(-len(order) // batch_size))
         ]
         self.judged, self.held = np.sort(order[:JUDGED]), dict[int, tuple[Bags, Tensor]]()
-        self.first = self.objective().cpu()
+        self.first, self.held = self.objective().cpu(), {}  # a checkpoint may have fewer seeds
 
-    def train(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
-        self.run(iters, label, progress)
-        return self.histories
+    @property
+    def STATE(self) -> list[str]:
+        return [*super().STATE, "network", "result", "moments", "clocks"]
 
     @torch.enable_grad()
     def step(self) -> None:
         parameters: list[Tensor] = list(self.network.parameters())
-        sample = self._sample(self.done % len(self.batches), self.done + 1)
-        gradients = torch.autograd.grad(self.network.losses(sample, True).sum(), parameters)
+        turn = self.done * self.team.size + self.team.rank
+        loss = self.network.losses(self._sample(turn % len(self.batches), turn + 1), True).sum()
+        gradients = [g.contiguous() for g in torch.autograd.grad(loss / self.team.size, parameters)]
+        self.team.add_up(*gradients)
         rate = self.learning_rate / (1 + 3 * self.done / self.HALF_RATE) ** 0.5
         with torch.no_grad():  # the function, since the class imports the compiler
             adam(
-                parameters, [own.contiguous() for own in gradients], self.moments[0],
+                parameters, gradients, self.moments[0],
                 self.moments[1], [], self.clocks,
                 fused=self.fused, foreach=False, amsgrad=False,
                 capturable=False, beta1=self.BETAS[0], beta2=self.BETAS[1], lr=rate,
@@ -91,12 +96,12 @@ class Descent(Solver):
     def outcome(self) -> tuple[Tensor, ...]:
         return ()
 
-    def _record(self) -> list[bool]:
+    def _record(self) -> None:
         try:
-            finished = super()._record()
+            super()._record()
             last = torch.tensor([self.histories[seed].objective[-1] for seed in self.active])
             if (last > 1.5 * self.first - 1).all():
-                return finished
+                return
         except FloatingPointError:
             pass
         raise FloatingPointError(
@@ -104,9 +109,7 @@ class Descent(Solver):
             f"{self.done:,}). Lower learning_rate from {self.learning_rate:g}."
         )
 
-    def _retire(self, finished: list[bool], results: dict[int, list[Tensor]]) -> None:
-        if not any(finished):
-            return
+    def _retire(self, finished: list[bool]) -> None:
         kept = torch.from_numpy(np.flatnonzero(~np.array(finished))).to(self.device)
         own = self.network.state_dict(keep_vars=True)
         for name, result in self.result.state_dict().items():
@@ -117,7 +120,7 @@ class Descent(Solver):
         self.network = copy.deepcopy(self.network)  # autograd remembers a leaf's shape
         self.moments = [[tensor[kept] for tensor in moments] for moments in self.moments]
         self.held = {}
-        super()._retire(finished, results)
+        super()._retire(finished)
 
     def _sample(self, batch: int, step: int) -> Sample:
         """Minibatch -1 is the judged sample."""

@@ -36,9 +36,9 @@ def kept_bytes(num_tokens: int, num_topics: int, draws: int) -> int:
 
 def room_for_draws(chain: Chain, draws: int) -> Tensor:
     """(S, draws, N), or (S, 0, N) past the budget."""
-    tokens = sum(len(block.words) for block in chain.blocks)
+    tokens = chain.length
     shape = len(chain.seeds), draws if kept_bytes(tokens, chain.width, draws) else 0, tokens
-    return torch.empty(shape, dtype=kept_type(chain.width), device=chain.device)
+    return torch.zeros(shape, dtype=kept_type(chain.width), device=chain.device)
 
 
 def keep(chain: Chain, kept: Tensor, draw: int) -> None:

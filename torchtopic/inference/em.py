@@ -14,16 +14,16 @@ from torchtopic_kernels.expected import expected
 from torchtopic_kernels.newton import newton
 from torchtopic_kernels.newton.reference import shares
 
-from ..data import checks
 from ..data.described import Described
 from ..data.whitening import one_of_each
 from ..nn.logistic_normal import LogisticNormal
 from .history import History
+from .loop import Loop
 from .m_step import Pooled, Statistics, update_prior, update_topics
-from .progress import progress_bar
+from .ranks import team
 
 
-class EM:
+class EM(Loop):
     """Fits `network` in place, to documents that all have tokens.
 
     An iteration takes one Newton step for each document, from where the last one left it. The
@@ -33,63 +33,46 @@ class EM:
     CHECK_EVERY, MOST = 5, 500
     TOLERANCE = 5e-5  # of the objective, for each iteration
     OVERSHOOT = 0.8  # EM's steps are short and point the same way, so each is lengthened by this
-    UNIT = "iteration"
+    STATE = ("network", "result", "done", "active", "histories", "unread", "pooled", "carried")
+    RECORDS = (Pooled,)
 
     def __init__(
         self, network: LogisticNormal, documents: Described, multiplicity: Tensor | None = None
     ) -> None:
         """`multiplicity` (S, D) says how many times each seed counts each document."""
-        self.multiplicity = multiplicity
+        super().__init__(len(network.word_logits))
+        self.multiplicity, self.team = multiplicity, team(len(documents))
         # Without it, a level whose few documents all lack a topic has a coefficient of -infinity.
         anchor = one_of_each(documents.design)
         anchor[0] = anchor[:, 0] = 0
         self.anchor = torch.from_numpy(anchor).to(network.word_logits.device)
-        self.result, self.documents, self.done = network, documents, 0
+        self.result, self.documents = network, documents
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.device, self.pooled = network.word_logits.device, Pooled.start(network)
-        self.active = list(range(len(network.word_logits)))
-        self.histories = [History([], [], False) for _ in self.active]
         self.unread: list[tuple[int, Tensor]] = []
         self._prepare()
 
     def _prepare(self) -> None:
         seeds, _, size = self.network.word_logits.shape
         self.blocks: list[tuple[Bags, Tensor]] = []
-        for rows, bags, design in self.documents.blocks(seeds * size, self.device):
+        own = self.team.rows(self.documents.counts.indptr)
+        for rows, bags, design in self.documents.blocks(seeds * size, self.device, own):
             times = None if self.multiplicity is None else self.multiplicity[:, rows].to(design)
             self.blocks.append((replace(bags, multiplicity=times), design))
         self.carried = [self.network.mean(design) for _, design in self.blocks]  # eta
 
     def step(self) -> None:
-        """One iteration. The host reads nothing from the device."""
         sums, table = Statistics.zeros(self.network), self.network.table()
         totals = table.new_zeros(2, len(table), dtype=torch.float64)
         for (bags, design), eta in zip(self.blocks, self.carried, strict=True):
             totals += self._expect(bags, design, table, eta, 1 if self.done else 2, 0, sums)
+        self.team.add_up(totals, *vars(sums).values())
         before = [parameter.clone() for parameter in self.network.parameters()]
         self._maximise(sums, 0)
-        if self.done > 2:
+        if self.done > 1:
             for parameter, old in zip(self.network.parameters(), before, strict=True):
                 parameter.add_(old.sub_(parameter).clamp_(-1, 1), alpha=-self.OVERSHOOT)
-        self.unread.append((self.done, totals[0] / totals[1]))
-
-    def run(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
-        """Exactly `iters` iterations, or by default as many as each seed needs."""
-        with progress_bar(progress, label, iters, self.UNIT) as bar:
-            while self.active:
-                self.step()
-                bar.update()
-                last = self.done == (iters or self.MOST)
-                if last or self.done % self.CHECK_EVERY == 0:
-                    self._record()
-                    converged = [self.histories[seed].converged for seed in self.active]
-                    self._retire([last or (done and iters is None) for done in converged])
-        if iters is None and not all(history.converged for history in self.histories):
-            checks.warn(
-                f"The fit had not converged after {self.MOST:,} {self.UNIT}s. Look at "
-                "model.history, and pass a larger iters or fewer topics."
-            )
-        return self.histories
+        self.unread.append((self.done + 1, totals[0] / totals[1]))
 
     def _expect(
         self, bags: Bags, design: Tensor, table: Tensor, eta: Tensor, steps: int, tolerance: float,
@@ -113,7 +96,6 @@ class EM:
     def _maximise(self, sums: Statistics, damping: float) -> None:
         update_topics(self.network, sums.words)
         update_prior(self.network, self.pooled, sums, self.anchor, damping)
-        self.done += 1
 
     def _record(self) -> None:
         iterations, values = zip(*self.unread, strict=True)
@@ -135,8 +117,6 @@ class EM:
         return bool(len(moves) == self.CHECK_EVERY and moves.mean() < small)
 
     def _retire(self, finished: list[bool]) -> None:
-        if not any(finished):
-            return
         own, kept = self.network.state_dict(keep_vars=True), np.flatnonzero(~np.array(finished))
         places = torch.from_numpy(kept).to(self.device)
         for name, result in self.result.state_dict().items():
@@ -173,20 +153,24 @@ class MinibatchEM(EM):
         super().__init__(network, documents)
 
     def _prepare(self) -> None:
-        self.batches = minibatches(len(self.documents), self.batch_size)
+        self.batches = enumerate(minibatches(len(self.documents), self.batch_size))
         sample = self.documents[next(minibatches(len(self.documents), self.SAMPLE, seed=1))]
         self.blocks = [sample.on(self.device)]
         self.carried = list(vars(Statistics.zeros(self.network)).values())
 
     def step(self) -> None:
-        batch, sums = self.documents[next(self.batches)], Statistics.zeros(self.network)
-        self._infer(*batch.on(self.device), sums)
+        batch = next(rows for turn, rows in self.batches if turn == self.done)  # also on resuming
+        sums = Statistics.zeros(self.network)
+        if len(own := batch[self.team.rank :: self.team.size]):
+            self._infer(*self.documents[own].on(self.device), sums)
+        self.team.add_up(*vars(sums).values())
         weight = (self.RECENCY + 1) / (self.RECENCY + 1 + self.done)
         scale = len(self.documents) / len(batch)
         for running, new in zip(self.carried, vars(sums).values(), strict=True):
             running.mul_(1 - weight).add_(new, alpha=weight * scale)
         # Until enough documents have been seen, they do not determine the coefficients.
-        self._maximise(Statistics(*self.carried), weight * batch.design.shape[1] / len(batch))
+        columns = self.documents.design.shape[1]
+        self._maximise(Statistics(*self.carried), weight * columns / len(batch))
 
     def _infer(self, bags: Bags, design: Tensor, sums: Statistics | None) -> Tensor:
         table, eta = self.network.table(), self.network.mean(design)
@@ -194,7 +178,8 @@ class MinibatchEM(EM):
 
     def _record(self) -> None:
         objective, tokens = self._infer(*self.blocks[0], None)
-        self.unread.append((self.done, objective / tokens))
+        self.team.agree(objective := objective / tokens)
+        self.unread.append((self.done, objective))
         super()._record()
 
     def _converged(self, objective: np.ndarray) -> bool:

@@ -1,5 +1,7 @@
 """The Gibbs engine: run a chain through its schedule, one resumable step at a time."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,7 @@ from ..data import checks
 from ..data.tokens import Tokens
 from ..nn.word_priors import WordPrior
 from .chain import Chain, count_type
+from .checkpoints import Stage
 from .draws import keep, kept_bytes, room_for_draws
 from .history import History
 from .pilot import Pilot, with_spares
@@ -46,26 +49,38 @@ class Gibbs:
         The tokens' topics at each draw; none are kept if unwanted or too large.
     """
 
+    STATE = (
+        "chain", "prior", "pilot", "schedule", "burned", "sampled", "draws", "earlier", "burned_by",
+        "converged", "active", "objective", "of_words", "recorded_at", "_unread", "word_sums",
+        "doc_sums", "kept",
+    )  # fmt: skip
+
     def __init__(
         self, chain: Chain, prior: WordPrior, schedule: Schedule, keep_draws: bool
     ) -> None:
         self.chain, self.prior, self.schedule = chain, prior.to(chain.device), schedule
         seeds = len(chain.seeds)
         self.pilot = Pilot(chain) if schedule.pilot else None
-        self.burned = self.sampled = self.draws = 0
-        self.burned_by = np.zeros(seeds, np.int64)  # 0 while a seed is still burning in
-        self.converged = np.zeros(seeds, bool)
-        self.active = torch.ones(seeds, dtype=torch.bool, device=chain.device)
+        self.burned = self.earlier = 0  # the second counts exact sweeps before `go_on`
+        self.keep_draws = keep_draws
         self.objective, self.of_words = np.empty((2, 0, seeds))
         self.recorded_at: list[tuple[int, int]] = []  # sweeps burned and sampled
         self._unread: list[Tensor] = []
+        self._begin()
+
+    def _begin(self) -> None:
+        chain, schedule, seeds = self.chain, self.schedule, len(self.chain.seeds)
+        self.sampled = self.draws = 0
+        self.burned_by = np.zeros(seeds, np.int64)  # 0 while a seed is still burning in
+        self.converged = np.zeros(seeds, bool)
+        self.active = torch.ones(seeds, dtype=torch.bool, device=chain.device)
         kind = count_type(chain.most_count * schedule.draws)
         self.word_sums = torch.zeros_like(chain.counts, dtype=kind)
         self.doc_sums = [
             chain.counts.new_zeros(seeds, block.num_docs, chain.width, dtype=torch.int32)
             for block in chain.blocks
         ]
-        self.kept = room_for_draws(chain, schedule.draws if keep_draws else 0)
+        self.kept = room_for_draws(chain, schedule.draws if self.keep_draws else 0)
 
     @property
     def burning(self) -> bool:
@@ -74,19 +89,32 @@ class Gibbs:
     def run(self, label: str, progress: bool | None) -> "Gibbs":
         schedule = self.schedule
         total = None if schedule.stops_early else schedule.burn_in + schedule.exact
-        with progress_bar(progress, label, total, " sweeps") as bar:
+        stage = Stage(self, total, self.chain.team, (Schedule,))
+        with progress_bar(progress, label, total, " sweeps", self.burned + self.sampled) as bar:
             while self.sampled < schedule.exact:
                 self.step()
+                stage.offer(self.sampled == schedule.exact)
                 if bar.total is None and not self.burning:
                     bar.total = self.burned + schedule.exact
                 bar.update()
         self._read_objective()
+        self.chain.team.add_up(self.kept.view(torch.uint8))  # each byte is one rank's
         if schedule.stops_early and not self.converged.all():
             checks.warn(
                 f"{label} was still improving after {schedule.burn_in:,} sweeps. "
                 "Pass a larger iters to fit."
             )
         return self
+
+    def least_to_go_on(self) -> int:
+        """All sweeps so far become burn-in, which is four fifths of a fit."""
+        return (self.burned + self.sampled) * 5 // 4 + 2
+
+    def go_on(self, iters: int) -> None:
+        self.schedule = replace(Schedule.of(iters), pilot=0, cooling=0, frozen=self.schedule.frozen)
+        self.recorded_at = [(burned + sampled, 0) for burned, sampled in self.recorded_at]
+        self.burned, self.earlier = self.burned + self.sampled, self.earlier + self.sampled
+        self._begin()
 
     def step(self) -> None:
         """One sweep. It reads from the device only to end the pilot or to test convergence."""
@@ -111,7 +139,7 @@ class Gibbs:
         if schedule.frozen:
             chain.burn_in(self.prior, schedule.burn_in + self.sampled, 0.0, self.active)
         else:
-            chain.exact(self.prior, self.sampled)
+            chain.exact(self.prior, self.earlier + self.sampled)
         self.sampled += 1
         if self.sampled % schedule.every == 0 or self.sampled == schedule.exact:
             self._learn()
@@ -156,12 +184,13 @@ class Gibbs:
     def doc_topic(self) -> Tensor:
         """The mean over the draws, (S, D, W). An empty document has the prior mean."""
         chain = self.chain
-        shares = chain.table.new_empty(len(chain.seeds), chain.num_docs, chain.width)
+        shares = chain.table.new_zeros(len(chain.seeds), chain.num_docs, chain.width)
         for block, sums in zip(chain.blocks, self.doc_sums, strict=True):
             mass = shares[:, block.rows].copy_(sums)
             alpha = chain.document_prior.alpha(block) * self.draws
             lengths = sums.sum(-1, dtype=torch.int32)
             mass.add_(alpha).div_((lengths + ordered_sum(alpha))[..., None])
+        chain.team.add_up(shares)
         return shares
 
     def histories(self) -> list[History]:

@@ -11,6 +11,7 @@ from ..data import checks
 from ..data.described import Described
 from ..nn.laplace import Laplace
 from ..nn.logistic_normal import LogisticNormal, even_covariance
+from .ranks import ALONE, Team
 from .starts import start
 
 START_VARIANCE = 2.0  # of each topic's logit
@@ -37,12 +38,14 @@ def started(
 
 
 @torch.no_grad()
-def shares_of(laplace: Laplace, documents: Described) -> Tensor:
+def shares_of(laplace: Laplace, documents: Described, team: Team = ALONE) -> Tensor:
     """float32 (S, D, K)."""
     seeds, device = len(laplace.table), laplace.table.device
-    found = torch.empty(seeds, len(documents), laplace.size, dtype=torch.float32, device=device)
-    for rows, bags, design in documents.blocks(seeds * laplace.size, device):
+    found = torch.zeros(seeds, len(documents), laplace.size, dtype=torch.float32, device=device)
+    own = team.rows(documents.counts.indptr)
+    for rows, bags, design in documents.blocks(seeds * laplace.size, device, own):
         found[:, rows] = shares(laplace.log_ratios(bags, design))
+    team.add_up(found)
     return found
 
 

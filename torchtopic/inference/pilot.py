@@ -26,6 +26,8 @@ def with_spares(num_topics: int) -> int:
 class Pilot:
     """A wider chain, under plain fixed priors, that moves the tokens of `chain`."""
 
+    STATE = ("chain", "prior")
+
     def __init__(self, chain: Chain) -> None:
         self.target, sizes = chain, [with_spares(size) for size in chain.sizes]
         alpha = SharedAlpha(even_alpha(sizes), np.zeros(0, np.int64), learn=False)

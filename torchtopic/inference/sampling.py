@@ -13,6 +13,7 @@ from ..nn.word_priors import FixedTopics, WordPrior
 from .chain import Chain
 from .gibbs import Gibbs, check_memory
 from .history import History
+from .ranks import team
 from .schedule import Schedule
 
 SETTLING, FIXED_SWEEPS = 30, 50  # with the topics fixed, before and while draws are kept
@@ -56,6 +57,7 @@ class Job:
         options: Any = {
             "weights": self.weights and self.weights.whole,
             "multiplicity": self.multiplicity,
+            "team": team(len(self.tokens)),
         }
         return Chain(self.tokens, self.sizes, self.seeds, prior, self.device, **options)
 

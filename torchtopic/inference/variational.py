@@ -20,9 +20,11 @@ from ..data.tokens import Tokens
 from ..nn.document_priors import SharedAlpha
 from ..nn.word_priors import FlatBeta
 from . import polya, starts
+from .checkpoints import Stage
 from .em import minibatches
 from .history import History
 from .progress import progress_bar
+from .ranks import team
 
 STEPS, NEAR = 50, 1e-3  # of a document's ascent
 DECAY, HEAVIEST = 0.5, 0.5  # update t has the weight t^-DECAY, capped to keep some of the start
@@ -77,6 +79,8 @@ class Online:
     `total` is the number of documents that these are a sample of.
     """
 
+    STATE: tuple[str, ...] = ("posterior", "done", "objectives")
+
     objective: Tensor  # float64 (S,)
 
     def __init__(
@@ -93,6 +97,7 @@ class Online:
         self.per_pass = -(-len(self.documents) // self.batch_size)
         self.batches = minibatches(len(self.documents), self.batch_size)
         self.active = torch.ones(seeds, dtype=torch.bool, device=self.device)
+        self.done, self.objectives, self.team = 0, [list[float]() for _ in range(seeds)], team()
 
     def start(self, seeds: list[int]) -> None:
         """Anchor words, and then updates under the topics' means.
@@ -110,6 +115,7 @@ class Online:
             words = torch.zeros_like(table)
             for bags in self._blocks(self.documents[rows]):
                 words += _by_word(bags, self._afresh(bags, table), table)
+            self.team.add_up(words)
             self._move_topics(words, len(rows))
         self.batches = minibatches(len(self.documents), self.batch_size, seed=1)
 
@@ -125,29 +131,41 @@ class Online:
 
     def run(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
         """Exactly `iters` passes, or by default as many as each seed needs."""
-        objectives: list[list[float]] = [[] for _ in range(len(self.active))]
-        going = [True] * len(objectives)
-        with progress_bar(progress, label, iters, "pass") as bar:
-            for done in range(1, (iters or MOST) + 1):
+        stage = Stage(self, iters, self.team, (Posterior,))
+        for _ in islice(self.batches, self.done * self.per_pass):  # those before a checkpoint
+            pass
+
+        def going() -> list[bool]:
+            return [iters is not None or not _converged(own) for own in self.objectives]
+
+        with progress_bar(progress, label, iters, "pass", self.done) as bar:
+            while any(going()) and self.done < (iters or MOST):
+                self.active = torch.tensor(going()).to(self.device)
                 self.step()
+                self.done += 1
+                self.team.agree(self.objective)
                 if not (found := self.objective.cpu()).isfinite().all():
                     raise FloatingPointError(
-                        f"The objective is not finite by pass {done}. Try fewer topics."
+                        f"The objective is not finite by pass {self.done}. Try fewer topics."
                     )
-                for seed in np.flatnonzero(going):
-                    objectives[seed].append(found[seed].item())
+                for seed in np.flatnonzero(going()):
+                    self.objectives[seed].append(found[seed].item())
                 bar.update()
-                if iters is None:
-                    going = [not _converged(own) for own in objectives]
-                    if not any(going):
-                        break
-                    self.active = torch.tensor(going).to(self.device)
-        if iters is None and any(going):
+                stage.offer(self.done == (iters or MOST) or not any(going()))
+        if iters is None and any(going()):
             checks.warn(
                 f"The fit had not converged after {MOST:,} passes. Look at model.history, and "
                 "pass a larger iters or fewer topics."
             )
-        return [History(list(range(1, len(own) + 1)), own, _converged(own)) for own in objectives]
+        return [
+            History(list(range(1, len(own) + 1)), own, _converged(own)) for own in self.objectives
+        ]
+
+    def least_to_go_on(self) -> int | None:
+        return self.done + 1 if min(map(len, self.objectives)) == self.done else None
+
+    def go_on(self, iters: int) -> None:
+        """Nothing here depends on the number of passes."""
 
     def _pass(self) -> Iterator[tuple[list[Bags], int]]:
         """Each update's blocks and number of documents."""
@@ -155,7 +173,9 @@ class Online:
             yield self._blocks(self.documents[rows]), len(rows)
 
     def _blocks(self, documents: Described) -> list[Bags]:
-        return [bags for _, bags, _ in documents.blocks(self.size, self.device)]
+        own = self.team.rows(documents.counts.indptr)
+        blocks = documents.blocks(self.size, self.device, own) if own.start < own.stop else ()
+        return [bags for _, bags, _ in blocks]
 
     def _update(self, blocks: list[Bags], num_docs: int, logs: Tensor) -> Tensor:
         """Returns the documents' terms of the bound as they were before it, float64 (S,)."""
@@ -169,6 +189,7 @@ class Online:
             bound += bounds.sum(1)
             if self.learn_alpha:
                 slopes += polya.slopes(found.counts, alpha)
+        self.team.add_up(words, slopes, bound)
         weight, beta = self._move_topics(words, num_docs), self.posterior.beta
         if self.learn_alpha:
             alpha = _moved(alpha, slopes, weight, SharedAlpha.LEAST, SharedAlpha.MOST)
@@ -210,6 +231,8 @@ class Online:
 
 class Whole(Online):
     """One update in a pass. After its start, which is the same, the bound never falls."""
+
+    STATE = (*Online.STATE, "carried")
 
     def start(self, seeds: list[int]) -> None:
         super().start(seeds)

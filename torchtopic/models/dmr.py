@@ -1,6 +1,7 @@
 """Dirichlet-multinomial regression."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..inference.sampling import Job
 from ..nn.regression_prior import RegressionAlpha
 from ..nn.word_priors import START_BETA, FlatBeta
 from .arguments import beta_of
+from .resuming import resumable
 from .sampler import Prepared, Sampler
 from .varying import design_rows, regression_alpha, regression_prior
 
@@ -52,6 +54,7 @@ class DMR(Sampler):
         super().__init__(num_topics, seed, device)
         self._beta = beta_of("beta", beta)
 
+    @resumable
     def fit(
         self,
         corpus: Any,
@@ -61,6 +64,7 @@ class DMR(Sampler):
         iters: int | None = None,
         progress: bool | None = None,
         keep_theta_draws: bool = True,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
         """As `LDA.fit`, with a formula over the metadata or `data`, or a matrix (D, P)."""
         prepared = self._prepare(corpus, prevalence, data)

@@ -1,6 +1,7 @@
 """LDA seeded by clusters of word vectors."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..nn.word_clusters import clustered, unit
 from ..nn.word_priors import START_BETA
 from .arguments import beta_of
 from .keyworded import cells_of
+from .resuming import resumable
 from .sampler import Prepared, Sampler
 
 KEYWORDS = 20  # for each topic
@@ -75,6 +77,7 @@ class EmbeddingLDA(Sampler):
             "doc_anchor": checks.real_number("doc_anchor", doc_anchor, 0, 1e4),
         }
 
+    @resumable
     def fit(
         self,
         corpus: Any,
@@ -83,6 +86,7 @@ class EmbeddingLDA(Sampler):
         iters: int | None = None,
         progress: bool | None = None,
         keep_theta_draws: bool = True,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
         """As `LDA.fit`. `embeddings` (D, E) are the documents', in the words' space."""
         prepared = self._prepare(corpus, embeddings)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import torch
@@ -17,6 +18,7 @@ from ..nn.factors import topics_of
 from ..nn.precision import eager
 from ..nn.sparse import WEIGHTINGS, Matrix, weighted, word_scales
 from .base import TopicModel, distributions
+from .resuming import resumable
 
 COPIES = 10  # of the factors, at a fit's peak
 
@@ -78,7 +80,15 @@ class Factorization(TopicModel):
         self._require_fitted()
         return self._numbers(self.errors)
 
-    def fit(self, corpus: Any, *, iters: int | None = None, progress: bool | None = None) -> Self:
+    @resumable
+    def fit(
+        self,
+        corpus: Any,
+        *,
+        iters: int | None = None,
+        progress: bool | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+    ) -> Self:
         """Learn from a corpus, texts or token lists, and return the model.
 
         Parameters
@@ -87,6 +97,8 @@ class Factorization(TopicModel):
             The number of iterations. By default each seed runs until it has converged.
         progress : bool, optional
             By default a bar shows on a terminal or in a notebook.
+        checkpoint : a folder, optional
+            Keeps the fit's state, so that the same call resumes it, or goes on to larger `iters`.
         """
         if iters is not None:
             iters = checks.whole_number("iters", iters, 1, MAX_ITERS)

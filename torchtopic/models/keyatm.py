@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..nn.state_prior import StateAlpha, period_alpha
 from . import tables
 from .arguments import alpha_of, beta_of, weights_of
 from .keyworded import Keyworded, cells_of
+from .resuming import resumable
 from .sampler import Prepared
 from .varying import design_rows, regression_alpha, regression_prior
 
@@ -82,6 +84,7 @@ class KeyATM(Keyworded):
         self._beta = beta_of("beta", beta)
         self._keyword_beta = beta_of("keyword_beta", keyword_beta)
 
+    @resumable
     def fit(
         self,
         corpus: Any,
@@ -93,6 +96,7 @@ class KeyATM(Keyworded):
         iters: int | None = None,
         progress: bool | None = None,
         keep_theta_draws: bool = True,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
         """As `LDA.fit`, with covariates or with time.
 

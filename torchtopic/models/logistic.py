@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Self
 
 import torch
@@ -25,6 +26,7 @@ from ..nn.laplace import MOST_STEPS, Laplace, read_eta, read_evidence
 from ..nn.logistic_normal import LogisticNormal
 from ..nn.precision import eager, full_precision
 from .base import Resampled, TopicModel, distributions
+from .resuming import resumable
 
 
 class Logistic(TopicModel):
@@ -63,6 +65,7 @@ class Logistic(TopicModel):
 
     @full_precision()
     @torch.inference_mode(False)
+    @resumable
     def fit(
         self,
         corpus: Any,
@@ -73,6 +76,7 @@ class Logistic(TopicModel):
         iters: int | None = None,
         batch_size: int | None = None,
         progress: bool | None = None,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
         """Learn from a corpus, texts or token lists, and return the model.
 
@@ -90,6 +94,8 @@ class Logistic(TopicModel):
             Fit by minibatches of about this many documents, such as 2,048.
         progress : bool, optional
             By default a bar shows on a terminal or in a notebook.
+        checkpoint : a folder, optional
+            Keeps the fit's state, so that the same call resumes it, or goes on to larger `iters`.
         """
         if iters is not None:
             iters = checks.whole_number("iters", iters, 1, MAX_ITERS)
@@ -102,10 +108,11 @@ class Logistic(TopicModel):
         )
         with torch.no_grad():
             em = EM(network, used) if batch_size is None else MinibatchEM(network, used, batch_size)
-            histories = em.run(iters, type(self).__name__, progress)
+            histories = em.train(iters, type(self).__name__, progress)
+            own = em.team
             del em
             # Found afresh, as `transform` finds them: a document can have more than one mode.
-            found = distributions("The topic shares", shares_of(Laplace(network), documents))
+            found = distributions("The topic shares", shares_of(Laplace(network), documents, own))
             distributions("The topics", network.topics())
         if encoder := self._new_encoder(device):
             train_encoder(encoder, network, used)
@@ -248,7 +255,7 @@ class Logistic(TopicModel):
         sizes = self.num_topics, self.covariates.num_levels
         network = started(used, *sizes, self.init, seeds, device, times)
         with torch.no_grad():
-            EM(network, used, times).run(None, "", False)
+            EM(network, used, times).train(None, "", False)
             return network.by_level().mT, shares_of(Laplace(network), documents)
 
     def _training_described(self, corpus: Any) -> Described:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..nn.precision import full_precision
 from ..nn.trainable import Sample
 from .base import Resampled, distributions
 from .embedded import Embedded
+from .resuming import resumable
 
 RATE = 0.01
 
@@ -64,6 +66,7 @@ class Neural(Embedded):
 
     @full_precision()
     @torch.inference_mode(False)
+    @resumable
     def fit(
         self,
         corpus: Any,
@@ -72,6 +75,7 @@ class Neural(Embedded):
         iters: int | None = None,
         batch_size: int | None = None,
         progress: bool | None = None,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
         """Learn from a corpus, texts or token lists, and return the model.
 
@@ -85,6 +89,8 @@ class Neural(Embedded):
             The most documents in a minibatch. By default it follows the corpus.
         progress : bool, optional
             By default a bar shows on a terminal or in a notebook.
+        checkpoint : a folder, optional
+            Keeps the fit's state, so that the same call resumes it, or goes on to larger `iters`.
         """
         if iters is not None:
             iters = checks.whole_number("iters", iters, 1, MAX_ITERS)

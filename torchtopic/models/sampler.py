@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..data.corpus import Corpus
 from ..data.covariates import Covariates
 from ..data.term_weights import TermWeights
 from ..inference import draws
+from ..inference.ranks import ALONE, working_as
 from ..inference.sampling import Job, Outcome, sample
 from ..inference.schedule import DRAWS, Schedule
 from ..nn.document_priors import DocumentPrior
@@ -24,6 +26,7 @@ from ..nn.seated_priors import GivenAlpha
 from ..nn.word_priors import WordPrior
 from . import pyro_programs
 from .base import Resampled, TopicModel, distributions
+from .resuming import resumable
 
 REFIT_SWEEPS = 150  # for a resample, whose topics only need to be matched and averaged
 
@@ -59,6 +62,7 @@ class Sampler(TopicModel):
     def _take_priors(self, document_prior: Any, word_prior: Any, rows: slice) -> None:
         """Store what they learned in these rows."""
 
+    @resumable
     def fit(
         self,
         corpus: Any,
@@ -66,6 +70,7 @@ class Sampler(TopicModel):
         iters: int | None = None,
         progress: bool | None = None,
         keep_theta_draws: bool = True,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> Self:
         """Learn from a corpus, texts or token lists, and return the model.
 
@@ -76,6 +81,8 @@ class Sampler(TopicModel):
             burns in until its likelihood stops rising, and 100 exact sweeps follow.
         progress : bool, optional
             By default a bar shows on a terminal or in a notebook.
+        checkpoint : a folder, optional
+            Keeps the fit's state, so that the same call resumes it, or goes on to larger `iters`.
         keep_theta_draws : bool
             Whether to keep what `theta_draws` needs.
         """
@@ -261,7 +268,8 @@ class Sampler(TopicModel):
             alpha = self._alpha_of(self._rows(tokens.lengths > 0, corpus, **covariates))
         alpha = alpha.to(device, torch.float32)
         job = Job(tokens, [self.num_topics] * len(self.seeds), self.seeds, device)
-        chain = job.chain(GivenAlpha(alpha, self.seeds))
+        with working_as(ALONE):
+            chain = job.chain(GivenAlpha(alpha, self.seeds))
         return draws.shares_given_topics(chain, self.topics.to(device), tokens, alpha, count)
 
     @property

@@ -14,6 +14,7 @@ import numpy as np
 from ..analysis.search_result import Search
 from ..data import checks, folders
 from ..data.corpus import Corpus
+from ..inference.ranks import team
 from ..models import STM, TopicModel, folder
 from ..models.clustered import Clustered
 from .findings import Findings
@@ -82,6 +83,8 @@ class Destination:
 def write_results(
     model: TopicModel, corpus: Corpus, found: Findings, quoted: bool, destination: Destination
 ) -> None:
+    if team().rank:
+        return
     with destination.writing() as scratch:
         model.save(scratch / "model")
         _write_csv(_topics(model), scratch / "topics.csv")
@@ -93,6 +96,8 @@ def write_results(
 
 def write_search(search: Search, destination: Destination) -> None:
     """The table, its plot and the lineage, with the picks in the manifest."""
+    if team().rank:
+        return
     picks, failures = search.picks().to_dict("records"), [*search.failures.items()]
     with destination.writing(seeds=search.seeds, picks=picks, failures=failures) as scratch:
         _write_csv(search.to_frame(), scratch / "search.csv")

@@ -1,0 +1,68 @@
+"""The loop that EM, the factorizations and gradient descent share."""
+
+from abc import ABC, abstractmethod
+
+from ..data import checks
+from .checkpoints import Stage
+from .history import History
+from .progress import progress_bar
+from .ranks import ALONE
+
+
+class Loop(ABC):
+    """Steps a batch of seeds. Those that have converged leave it, and `active` lists the rest."""
+
+    CHECK_EVERY: int
+    MOST: int
+    UNIT = "iteration"
+    RECORDS: tuple[type, ...] = ()  # the dataclasses in its state
+
+    team = ALONE
+
+    def __init__(self, seeds: int) -> None:
+        self.done, self.active = 0, list(range(seeds))
+        self.histories = [History([], [], False) for _ in self.active]
+
+    @abstractmethod
+    def step(self) -> None:
+        """One iteration. The host reads nothing from the device."""
+
+    @abstractmethod
+    def _record(self) -> None:
+        """Bring `histories` up to date."""
+
+    @abstractmethod
+    def _retire(self, finished: list[bool]) -> None:
+        """Keep the results of those of the active seeds, and drop them from the batch."""
+
+    def least_to_go_on(self) -> int | None:
+        """None if a seed stopped before the others, since its state is gone."""
+        return self.done + 1 if len(self.active) == len(self.histories) else None
+
+    def go_on(self, iters: int) -> None:  # noqa: B027
+        """Nothing here depends on the number of iterations."""
+
+    def train(self, iters: int | None, label: str, progress: bool | None) -> list[History]:
+        """Exactly `iters` iterations, or by default as many as each seed needs."""
+        stage, most = Stage(self, iters, self.team, self.RECORDS), iters or self.MOST
+        with progress_bar(progress, label, iters, self.UNIT, self.done) as bar:
+            while True:
+                converged = [self.histories[seed].converged for seed in self.active]
+                finished = [self.done == most or (own and not iters) for own in converged]
+                if self.done:
+                    stage.offer(all(finished))
+                if any(finished):
+                    self._retire(finished)
+                if not self.active:
+                    break
+                self.step()
+                self.done += 1
+                bar.update()
+                if self.done == most or self.done % self.CHECK_EVERY == 0:
+                    self._record()
+        if label and not iters and not all(history.converged for history in self.histories):
+            checks.warn(
+                f"The fit had not converged after {self.MOST:,} {self.UNIT}s. Look at "
+                "model.history, and pass a larger iters or fewer topics."
+            )
+        return self.histories

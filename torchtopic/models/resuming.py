@@ -1,0 +1,88 @@
+"""What makes two calls of `fit` the same fit: for a checkpoint, and across ranks."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import wraps
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from ..data import folders
+from ..data.corpus import Corpus
+from ..data.tables import table_of
+from ..embedding.encoders import TextEncoder
+from ..embedding.vectors import Vectors
+from ..inference.checkpoints import kept_in
+from ..inference.ranks import team
+from ..nn.precision import Function
+
+LAYOUT = 1  # of the engines' states; a checkpoint of another is refused
+NAME_COLUMNS = ("prevalence", "content", "time")
+PROBE = "The council voted to raise the budget for buses."
+
+
+def resumable(fit: Function) -> Function:
+    """Gives a `fit` the meaning of its argument `checkpoint`, and holds ranks to the same call."""
+    signature = inspect.signature(fit)
+
+    @wraps(fit)
+    def call(model: Any, *arguments: Any, **options: Any) -> Any:
+        folder = options.get("checkpoint")
+        if folder is None and team().size == 1:
+            return fit(model, *arguments, **options)
+        bound = signature.bind(model, *arguments, **options)
+        bound.apply_defaults()
+        given = bound.arguments
+        given["corpus"] = model._training_corpus(given["corpus"])
+        identity = _identity(model, given)
+        team().require_same({**identity, "iters": given["iters"], "checkpoint": folder is None})
+        with nullcontext() if folder is None else kept_in(folders.path_of(folder), identity):
+            return fit(*bound.args, **bound.kwargs)
+
+    return cast(Function, call)
+
+
+def _identity(model: Any, given: dict[str, Any]) -> dict[str, str]:
+    corpus: Corpus = given["corpus"]
+    left_out = ("self", "corpus", "iters", "progress", "checkpoint")
+    parts = {name: value for name, value in given.items() if name not in left_out}
+    if given.get("data") is not None:
+        parts["data"] = table_of("data", given["data"])
+    elif any(isinstance(given.get(name), str) for name in NAME_COLUMNS):
+        parts["metadata"] = corpus.metadata
+    if model.EMBEDS == "documents" and given["embeddings"] is None:
+        parts["texts"] = corpus.texts
+    parts |= {
+        "corpus": [corpus.tokens.checksum, corpus.vocabulary],
+        "model": type(model).__name__,
+        "device": model.device.type,
+        "number of ranks": team().size,
+        "release": LAYOUT,
+    }
+    settings = {**model.settings, **model._unsaved_settings}
+    parts |= {f"{name} setting" if name in parts else name: own for name, own in settings.items()}
+    return {name: _digest(value) for name, value in parts.items()}
+
+
+def _digest(value: Any) -> str:
+    import joblib
+    import pandas as pd
+
+    if isinstance(value, TextEncoder):
+        value = value.name or value([PROBE]).mul(100).round().long()
+    if isinstance(value, Vectors):
+        value = value.values
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu().double().numpy()
+    if isinstance(value, pd.Series | pd.DataFrame):
+        table = pd.DataFrame(value)
+        lists = dict.fromkeys(table.columns[table.dtypes == np.dtype(object)], str)
+        value = [
+            [*map(str, table)],
+            pd.util.hash_pandas_object(table.astype(lists), index=False).values,
+        ]
+    if isinstance(value, Mapping):  # whose order matters, as that of keyword topics
+        value = list(value.items())
+    return joblib.hash(value)
