@@ -7,7 +7,7 @@ import torch
 
 NAMES = ["lda", "samplers", "online", "stm", "amortized", "factorization", "tokenize", "transform"]
 NAMES += ["scale", "coherence", "search", "choice", "effects", "coverage", "neural", "encode"]
-NAMES += ["clusters"]
+NAMES += ["clusters", "ranks"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("name", choices=NAMES)

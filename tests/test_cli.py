@@ -228,3 +228,13 @@ def test_cluster_models_write_their_labels(run):
     assert pd.read_csv("scan/search.csv")["num_topics"].tolist() == [3, 3]
     with pytest.warns(UserWarning, match="Found 0 topics"):
         assert run(f"fit {given} bertopic --min-cluster-size 100 --out out") == 0
+
+
+def test_a_prepared_folder_is_fitted_as_its_files_are(run):
+    toy_data.table()[:25].to_csv("a.csv", index=False)
+    toy_data.table()[25:].to_csv("b.csv", index=False)
+    assert run("prepare a.csv b.csv --min-df 2 --out corpus") == 0
+    assert run("fit corpus --topics 3 --formula ~x --out one") == 0
+    assert run("fit toy.csv --min-df 2 --topics 3 --formula ~x --out two") == 0
+    assert pd.read_csv("one/effects.csv").equals(pd.read_csv("two/effects.csv"))
+    assert "--stem cannot change it" in run("fit corpus --stem english --out three")

@@ -17,7 +17,7 @@ from typer import Argument, Option
 from .analysis.heldout import make_heldout
 from .analysis.predicted import predicted_prevalence
 from .analysis.search import CRITERIA, search_k
-from .data import checks
+from .data import checks, corpus_folder
 from .data.corpus import Corpus
 from .data.languages import stop_list
 from .datasets import load_sotu
@@ -41,7 +41,10 @@ app = typer.Typer(
 
 TOPICS = 20
 
-File = Annotated[Path, Argument(help="CSV, TSV, Excel, JSON Lines, Parquet, or a folder of .txt.")]
+File = Annotated[
+    Path,
+    Argument(help="CSV, TSV, Excel, JSON Lines, Parquet, a folder of .txt, or what prepare wrote."),
+]
 Model = Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace other work in --out.")]
 Device = Annotated[str | None, Option(help="By default cuda if there is one.")]
@@ -49,7 +52,7 @@ Progress = Annotated[bool | None, Option(help="By default shown on a terminal.")
 
 
 def _read_corpus(
-    file: Path,
+    source: Any,
     text: Annotated[str, Option(help="The column that holds the texts.")] = "text",
     stopwords: Annotated[str, Option(help="A language, a file of words, or none.")] = "english",
     lowercase: bool = True,
@@ -66,8 +69,21 @@ def _read_corpus(
     sheet: Annotated[str | None, Option(help="A workbook's sheet.")] = None,
     quoted: Annotated[bool, Option(help="Whether double quotes enclose cells.")] = True,
 ) -> Corpus:
-    corpus = Corpus.from_file(
-        file,
+    """`source` is a path, or a function that takes these options."""
+    if isinstance(source, Path) and (source.expanduser() / corpus_folder.MANIFEST).is_file():
+        own = inspect.signature(_read_corpus).parameters
+        if set_ := [
+            n
+            for n, v in locals().copy().items()
+            if n in own and n != "source" and v != own[n].default
+        ]:
+            raise ValueError(
+                f"{source} is prepared, so --{set_[0].replace('_', '-')} cannot change it. "
+                "Pass that to torchtopic prepare."
+            )
+        print(corpus := Corpus.load(source))
+        return corpus
+    corpus = (partial(Corpus.from_file, source) if isinstance(source, Path) else source)(
         text,
         encoding=encoding,
         separator=separator and separator.replace(r"\t", "\t"),
@@ -244,6 +260,18 @@ def search(
     )
     write_search(found, destination)
     print(f"\n{found}\nWrote search.csv, search.png and lineage.csv in {out}")
+
+
+@app.command()
+@_with_options_of(_read_corpus)
+def prepare(
+    read: Callable[[Any], Corpus],
+    files: Annotated[list[Path], Argument(help="Files with the same columns.")],
+    out: Annotated[Path, Option(help="The folder for the corpus, which fit and search take.")],
+) -> None:
+    """Split many files into words once, with little memory."""
+    read(partial(Corpus.prepare, files, out))
+    print(f"Wrote the corpus in {out}")
 
 
 @app.command()

@@ -1,15 +1,16 @@
 """The corpus: documents as numbers, with their texts and metadata, row for row."""
 
+import inspect
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from . import checks, corpus_folder, folders
+from . import checks, corpus_folder, folders, preparing
 from .batches import Documents
 from .counts import bags_of_words, count_matrix
 from .design import Design
@@ -35,6 +36,7 @@ class Corpus:
     metadata : DataFrame
         A row for each document.
     texts : list of str, or None if tokens or counts were supplied
+        A loaded corpus with over 256 MiB of them has a sequence that reads them from its folder.
     tokens : Tokens
         The flat arrays: word numbers, offsets and positions.
     text_settings : TextSettings or None
@@ -53,7 +55,7 @@ class Corpus:
         self,
         tokens: Tokens,
         metadata: "DataFrame | None" = None,
-        texts: list[str] | None = None,
+        texts: Sequence[str] | None = None,
         text_settings: TextSettings | None = None,
         removals: Sequence[Removal] = (),
     ) -> None:
@@ -151,6 +153,35 @@ class Corpus:
         return Corpus.from_dataframe(table, text, **options)
 
     @staticmethod
+    def prepare(
+        paths: Iterable[str | PathLike[str]], folder: str | PathLike[str], text: str = "text",
+        **options: Any,
+    ) -> "Corpus":  # fmt: skip
+        """From many files with the same columns, into a memory-mapped `folder` that `load` opens.
+
+        Only one file for each thread is in memory at a time. Options are `from_file`'s.
+        """
+        single = isinstance(paths, str | PathLike)
+        listed = [folders.path_of(own) for own in ([paths] if single else paths)]
+        if not listed:
+            raise ValueError("paths is empty. Name at least one file.")
+        given = {
+            name: own.default
+            for call in (Corpus.from_file, Corpus.from_texts)
+            for name, own in inspect.signature(call).parameters.items()
+            if own.kind is own.KEYWORD_ONLY
+        }
+        if unknown := sorted(options.keys() - given.keys()):
+            raise TypeError(f"prepare takes no {checks.listing(unknown)}.")
+        given |= {**options, "text": text}
+        reading, settings, filters = (
+            make(**{name: given[name] for name in inspect.signature(make).parameters})
+            for make in (Reading, TextSettings.from_options, Filters)
+        )
+        preparing.prepare(listed, folders.path_of(folder), *cast(Any, (reading, settings, filters)))
+        return Corpus.load(folder, tokenizer=given["tokenizer"])
+
+    @staticmethod
     def from_documents(
         token_lists: Iterable[Iterable[str]],
         metadata: Any = None,
@@ -245,7 +276,10 @@ class Corpus:
     def __getitem__(self, rows: Any) -> "Corpus":
         """Some documents, by a slice, row numbers or a mask, over the same vocabulary."""
         rows = self._row_numbers(rows)
-        texts = None if self.texts is None else [self.texts[row] for row in rows]
+        texts = None
+        if self.texts is not None:
+            found = {row: self.texts[row] for row in np.sort(rows).tolist()}  # in a file's order
+            texts = [found[row] for row in rows.tolist()]
         removals = [own._replace(tokens=0) for own in self.removals]  # its share is not known
         metadata = self.metadata.iloc[rows]
         return Corpus(self.tokens.take(rows), metadata, texts, self.text_settings, removals)

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import checks, folders
 from .filters import Removal
+from .stored_texts import read_texts, write_texts
 from .tables import metadata_of
 from .text import TextSettings, Tokenizer
 from .tokens import Tokens
@@ -20,23 +21,24 @@ FILES = [MANIFEST, TEXTS, METADATA, *(f"{name}.npy" for name in ARRAYS)]
 
 
 def save(corpus: "Corpus", folder: Path) -> None:
-    import pandas as pd
-
     with folders.writing(folder, FILES, MANIFEST) as scratch:
-        if len(corpus.metadata.columns):
-            _write_table(corpus.metadata, scratch / METADATA)
-        if corpus.texts is not None:  # as bytes, since Parquet's strings refuse half an emoji
-            texts = [text.encode("utf-8", "surrogatepass") for text in corpus.texts]
-            _write_table(pd.DataFrame({"text": texts}), scratch / TEXTS)
+        if corpus.texts is not None:
+            write_texts(scratch / TEXTS, [corpus.texts])
         for name in ARRAYS:
             if (array := getattr(corpus.tokens, name)) is not None:
                 np.save(scratch / f"{name}.npy", array)
-        content = {
-            "vocabulary": corpus.vocabulary,
-            "text_settings": corpus.text_settings and corpus.text_settings.to_json(),
-            "removals": corpus.removals,
-        }
-        folders.write_manifest(scratch, MANIFEST, content)
+        describe(scratch, corpus.metadata, corpus.vocabulary, corpus.text_settings, corpus.removals)
+
+
+def describe(
+    folder: Path, metadata: Any, vocabulary: list[str], settings: TextSettings | None,
+    removals: list[Removal],
+) -> None:  # fmt: skip
+    """Complete a folder that has its arrays and texts."""
+    if len(metadata.columns):
+        _write_table(metadata, folder / METADATA)
+    content = {"vocabulary": vocabulary, "text_settings": settings and settings.to_json()}
+    folders.write_manifest(folder, MANIFEST, {**content, "removals": removals})
 
 
 def _write_table(table: Any, path: Path) -> None:
@@ -73,8 +75,7 @@ def load(folder: Path, tokenizer: Tokenizer | None) -> dict[str, Any]:
             raise ValueError("its arrays and its vocabulary do not agree.")
         texts = None
         if TEXTS in saved["files"]:
-            encoded = pd.read_parquet(folder / TEXTS)["text"]
-            texts = [text.decode("utf-8", "surrogatepass") for text in encoded]
+            texts = read_texts(folder / TEXTS)
             checks.same_rows(TEXTS, len(texts), len(tokens))
         metadata = pd.read_parquet(folder / METADATA) if METADATA in saved["files"] else None
         settings = saved["text_settings"]

@@ -41,7 +41,13 @@ class Described:
 
     def with_tokens(self) -> "Described":
         rows = np.flatnonzero(np.diff(self.counts.indptr))
-        return self if len(rows) == len(self) else self[rows]
+        if len(rows) == len(self):
+            return self
+        own = self.counts  # whose entries are shared, since no empty row has any
+        parts = own.data, own.indices, own.indptr[np.append(rows, len(self))]
+        return Described(
+            type(own)(parts, (len(rows), own.shape[1])), self.design[rows], self.levels[rows]
+        )
 
     def on(self, device: torch.device, rows: slice = slice(None)) -> tuple[Bags, Tensor]:
         """Bags in which word v at level a is number a V + v, and the design."""

@@ -1,6 +1,7 @@
 """Remove words by how often they occur."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,28 +29,37 @@ class Filters:
 
     def apply(self, tokens: Tokens) -> tuple[Tokens, list[Removal]]:
         with_words = int(np.count_nonzero(tokens.lengths))
+        kept, gone = self.choose(
+            tokens.frequencies, lambda: tokens.document_frequencies, with_words
+        )
+        if not gone:
+            return tokens, gone
+        return tokens.onto([tokens.vocabulary[i] for i in np.flatnonzero(kept)]), gone
+
+    def choose(
+        self, frequencies: np.ndarray, spread: Callable[[], np.ndarray], with_words: int
+    ) -> tuple[np.ndarray, list[Removal]]:
+        """Which words stay, bool (V,). `spread` gives each one's number of documents."""
         least, most = (
             bound if isinstance(bound, int) else round(bound * with_words, 9)
             for bound in (self.min_df, self.max_df)
         )
-        kept, removals = np.ones(len(tokens.vocabulary), bool), []
+        kept, removals = np.ones(len(frequencies), bool), []
 
         def remove(setting: str, unwanted: np.ndarray) -> None:
             if (gone := kept & unwanted).any():
-                removals.append(Removal(setting, int(gone.sum()), int(tokens.frequencies @ gone)))
+                removals.append(Removal(setting, int(gone.sum()), int(frequencies @ gone)))
                 kept[gone] = False
 
         if least > 1 or most < with_words:
-            documents = np.bincount(tokens.counts.indices, minlength=len(kept))
+            documents = spread()
             if least > 1:
                 remove(f"min_df={self.min_df}", documents < least)
             remove(f"max_df={self.max_df}", documents > most)
         if self.max_words is not None:
-            rank = np.argsort(-tokens.frequencies * kept, kind="stable").argsort()
+            rank = np.argsort(-frequencies * kept, kind="stable").argsort()
             remove(f"max_words={self.max_words}", rank >= self.max_words)
-        if not removals:
-            return tokens, removals
-        return tokens.onto([tokens.vocabulary[i] for i in np.flatnonzero(kept)]), removals
+        return kept, removals
 
 
 def _bound(name: str, value: Any, least: int) -> int | float:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
@@ -109,8 +109,13 @@ class TextSettings:
     def normalised(self, word: str) -> str:
         return _lower(_nfc(word)) if self.lowercase else _nfc(word)
 
-    def tokenize(self, texts: list[str]) -> tuple[Tokens, list[Removal]]:
+    def tokenize(self, texts: Sequence[str]) -> tuple[Tokens, list[Removal]]:
         """Split, lower the case, drop stop words and short words, stem, and add n-grams."""
+        tokens, removed = self.sifted(texts)
+        return tokens, [Removal(name, len(own), count) for name, (own, count) in removed.items()]
+
+    def sifted(self, texts: Sequence[str]) -> tuple[Tokens, dict[str, tuple[set[str], int]]]:
+        """The same, with the words that each setting removed and their number of tokens."""
         tokens = self._split([_nfc(text) for text in texts])
         words = [_lower(w) for w in tokens.vocabulary] if self.lowercase else tokens.vocabulary
         stops = set(self.stopwords)
@@ -118,11 +123,11 @@ class TextSettings:
             [(_lower(w) if self.stopwords_any_case else w) in stops for w in words], bool
         )
         short = np.array([len(word) < self.min_length for word in words], bool) & ~stopped
-        removals = [
-            Removal(name, len({words[i] for i in gone}), int(tokens.frequencies[gone].sum()))
+        removals = {
+            name: ({words[i] for i in gone}, int(tokens.frequencies[gone].sum()))
             for name, mask in [("stopwords", stopped), (f"min_length={self.min_length}", short)]
             if len(gone := np.flatnonzero(mask))
-        ]
+        }
         if self.stem is not None:
             stems = languages.stemmer(self.stem).stemWords(words)
             words = [stem or word for stem, word in zip(stems, words, strict=True)]

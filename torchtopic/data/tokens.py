@@ -14,6 +14,8 @@ from . import checks
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
+AT_ONCE = 2**22  # tokens, where a whole corpus's temporaries would be too large
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Lengths (D,) -> int64 (D + 1,)."""
@@ -25,6 +27,17 @@ def runs(offsets: np.ndarray, size: int, within: slice = slice(None)) -> Iterato
     first, stop, _ = within.indices(len(offsets) - 1)
     cuts = np.flatnonzero(np.diff(offsets[first:stop] // size)) + 1 + first
     return (slice(*ends) for ends in pairwise([first, *cuts.tolist(), stop]))
+
+
+def totals(words: np.ndarray, width: int, amounts: np.ndarray | None = None) -> np.ndarray:
+    """How often each of `width` words occurs, or the sum of its whole `amounts`: int64."""
+    found = np.zeros(width, np.int64)
+    for start in range(0, len(words), AT_ONCE):  # bincount copies its input to 64 bits
+        part = slice(start, start + AT_ONCE)
+        found += np.bincount(words[part], None if amounts is None else amounts[part], width).astype(
+            int
+        )
+    return found
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -104,20 +117,35 @@ class Tokens:
     @cached_property
     def frequencies(self) -> np.ndarray:
         """Each word's number of tokens, int64 (V,)."""
-        found = np.zeros(len(self.vocabulary), np.int64)
-        for start in range(0, len(self.words), 2**22):  # bincount copies its input to int64
-            found += np.bincount(self.words[start : start + 2**22], minlength=len(found))
-        return found
+        return totals(self.words, len(self.vocabulary))
+
+    @property
+    def document_frequencies(self) -> np.ndarray:
+        """Each word's number of documents, int64 (V,)."""
+        return totals(self.counts.indices, len(self.vocabulary))
 
     @cached_property
     def counts(self) -> "csr_matrix":
         """Documents by words, int32 (D, V)."""
         from scipy.sparse import csr_matrix
 
-        parts = np.ones(len(self.words), np.int32), self.words, self.offsets
-        by_word = csr_matrix(parts, (len(self), len(self.vocabulary))).tocsc()  # sorts in O(N)
-        by_word.sum_duplicates()
-        return by_word.tocsr()
+        width, end = len(self.vocabulary), 0
+        words, amounts = (np.empty(len(self.words), np.int32) for _ in range(2))
+        sizes = np.empty(len(self), np.int64)
+        for rows in runs(self.offsets, max(AT_ONCE, 4 * width)):
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            own = self.words[offsets[0] : offsets[-1]]
+            parts = np.ones(len(own), np.int32), own, offsets - offsets[0]
+            by_word = csr_matrix(parts, (len(offsets) - 1, width)).tocsc()  # sorts in O(N)
+            by_word.sum_duplicates()
+            part = by_word.tocsr()
+            entries = slice(end, end := end + part.nnz)
+            words[entries], amounts[entries], sizes[rows] = (
+                part.indices,
+                part.data,
+                np.diff(part.indptr),
+            )
+        return csr_matrix((amounts[:end], words[:end], offsets_of(sizes)), (len(self), width))
 
     @cached_property
     def checksum(self) -> int:
@@ -145,7 +173,11 @@ class Tokens:
         if names == vocabulary:
             same = self.vocabulary == vocabulary  # then what is cached stays so
             return self if same else replace(self, vocabulary=vocabulary)
-        words = match(names, vocabulary).take(self.words)
+        return self.renumbered(vocabulary, match(names, vocabulary))
+
+    def renumbered(self, vocabulary: list[str], numbers: np.ndarray) -> "Tokens":
+        """Each word gets its one of `numbers` (V,), in `vocabulary`; -1 removes it."""
+        words = numbers.take(self.words)
         kept = np.flatnonzero(words >= 0)
         if len(kept) == len(words):
             return replace(self, vocabulary=vocabulary, words=words)

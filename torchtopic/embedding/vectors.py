@@ -1,5 +1,6 @@
 """A model's vectors, given or encoded, and what they came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -56,7 +57,7 @@ class Vectors:
         return Vectors(self.values[rows], self.encoder, words=self.words)
 
 
-def given_vectors(embeddings: Any, num_docs: int, texts: list[str] | None = None) -> Vectors:
+def given_vectors(embeddings: Any, num_docs: int, texts: Sequence[str] | None = None) -> Vectors:
     """A blank one of `texts` gets zeros, as from our encoder, whatever another made of it."""
     if isinstance(embeddings, Vectors):
         checks.same_rows("embeddings", len(embeddings), num_docs)
@@ -73,7 +74,7 @@ def texts_of(documents: Any) -> list[str]:
     """What an encoder reads: the raw texts, or else the supplied words in their order."""
     corpus = None if is_matrix(documents) else as_corpus(documents)
     if corpus is not None and corpus.texts is not None:
-        return corpus.texts
+        return list(corpus.texts)
     if corpus is None or not corpus.has_order:
         raise ValueError("Counts hold no text to encode. Pass embeddings, a row for each document.")
     return _joined(corpus)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from torchtopic_kernels.bags import Bags
 
+from ..data.tokens import totals
 from ..nn.sparse import tallied
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def start(
 
     `multiplicity` (S, D), on the CPU, weights the documents in place of any perturbation.
     """
-    frequencies = torch.from_numpy(np.asarray(counts.sum(0), np.float32)[0] + 0.01).to(device)
+    summed = totals(counts.indices, counts.shape[1], counts.data).astype(np.float32)
+    frequencies = torch.from_numpy(summed + 0.01).to(device)
     cooccurrence = None if name == "random" else Cooccurrence(counts, device)
 
     def one(seed: int, times: Tensor | None) -> Tensor:

@@ -53,7 +53,7 @@ def _identity(model: Any, given: dict[str, Any]) -> dict[str, str]:
     elif any(isinstance(given.get(name), str) for name in NAME_COLUMNS):
         parts["metadata"] = corpus.metadata
     if model.EMBEDS == "documents" and given["embeddings"] is None:
-        parts["texts"] = corpus.texts
+        parts["texts"] = corpus.texts and list(corpus.texts)
     parts |= {
         "corpus": [corpus.tokens.checksum, corpus.vocabulary],
         "model": type(model).__name__,

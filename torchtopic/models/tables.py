@@ -1,5 +1,6 @@
 """The DataFrames that describe a fit, one for each seed. Empty documents count in none."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def topic_tables(sizes: Tensor, ranked: dict[str, list[list[list[str]]]]) -> lis
 
 
 def document_tables(
-    shares: Tensor, lengths: Tensor, texts: list[str] | None, n: int
+    shares: Tensor, lengths: Tensor, texts: Sequence[str] | None, n: int
 ) -> list["DataFrame"]:
     import pandas as pd
 
