@@ -84,7 +84,10 @@ def _decoded(path: Path, encoding: str | None) -> str:
     except LookupError:
         raise ValueError(f"encoding={encoding!r} is not an encoding that Python knows.") from None
     guessed = not encoding and not codecs.lookup(name or "utf-8").name.startswith("utf")
-    if guessed and (word := re.search(r"\w{0,12}[^\x00-\x7f]\w{0,12}", content)):
+    if guessed and not content.isascii() and (odd := re.search(r"[^\x00-\x7f]", content)):
+        word = re.findall(
+            r"\w{0,12}[^\x00-\x7f]\w{0,12}", content[max(0, odd.start() - 12) : odd.end() + 12]
+        )
         checks.warn(
             f"{path} does not say its encoding, and is read as {name}, which gives {word[0]!r}. "
             "If that is wrong, pass encoding= (--encoding)."
