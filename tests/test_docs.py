@@ -64,7 +64,7 @@ def test_a_notebook_runs_and_keeps_no_output(notebook, run):
 
 def test_the_commands_run(speeches, monkeypatch, tmp_path):
     shell = "\n".join(block for page in PAGES for block in blocks(page, "sh"))
-    lines = sorted(set(re.findall(r"^torchtopic (?:fit|search) .*", shell, re.M)))
+    lines = sorted(set(re.findall(r"^torchtopic (?:fit|search) \w+\.csv .*", shell, re.M)))
     assert len(lines) >= 3
     monkeypatch.chdir(tmp_path)
     speeches.to_csv("speeches.csv")

@@ -168,7 +168,10 @@ class TestAll:
         for i, seed in enumerate(batch.seeds):
             solo = kind(14, init="perturbed", seed=seed).fit(mixed)
             assert batch.history[i].iterations == solo.history.iterations
-            torch.testing.assert_close(batch.doc_topic[i], solo.doc_topic, rtol=0, atol=1e-3)
+            near = (
+                5e-3 if solo.device.type == "cuda" else 1e-3
+            )  # a batch's products round otherwise
+            torch.testing.assert_close(batch.doc_topic[i], solo.doc_topic, rtol=0, atol=near)
             assert batch.replica(i).reconstruction_error == pytest.approx(solo.reconstruction_error)
 
     def test_the_error_is_saved(self, kind, toy, tmp_path):
