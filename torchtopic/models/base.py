@@ -271,11 +271,6 @@ class TopicModel(nn.Module, ABC):
     def _take_encoder(self, encoder: Any) -> None:
         raise TypeError(f"{type(self).__name__} takes no encoder.")
 
-    def _take_covariates(self, state: Tensor) -> None:
-        """From a `state_dict`. Another encoding is not that of the remembered documents."""
-        if (stored := self.covariates.replaced_by(state)) != self.covariates:
-            self.covariates, self._remembered = stored, _Remembered()
-
     @property
     def _unsaved_settings(self) -> dict[str, Any]:
         """The constructor's arguments that are too large for `settings`."""

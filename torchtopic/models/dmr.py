@@ -16,9 +16,10 @@ from .arguments import beta_of
 from .resuming import resumable
 from .sampler import Prepared, Sampler
 from .varying import design_rows, regression_alpha, regression_prior
+from .with_covariates import WithCovariates
 
 
-class DMR(Sampler):
+class DMR(Sampler, WithCovariates):
     """LDA in which each document's alpha is log-linear in its covariates, by Gibbs sampling.
 
     Parameters
@@ -75,22 +76,10 @@ class DMR(Sampler):
         return {**super().settings, "beta": self._beta}
 
     @property
-    def prevalence_terms(self) -> list[str]:
-        """The rows of `coefficients`."""
-        self._require_built()
-        return self.covariates.terms
-
-    @property
     def coefficients(self) -> Tensor:
         """The posterior means, on log alpha and in the covariates' units: float64 (1 + P, K)."""
         self._require_built()
         return self._by_seed(self.covariates.in_units(self.standard_coefficients))
-
-    def get_extra_state(self) -> Tensor:
-        return self.covariates.to_tensor()
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self._take_covariates(state)
 
     def _prepare(self, corpus: Any, prevalence: Any = None, data: Any = None) -> Prepared:
         covariates, table = Covariates.learn(

@@ -22,6 +22,7 @@ from .keyworded import Keyworded, cells_of
 from .resuming import resumable
 from .sampler import Prepared
 from .varying import design_rows, regression_alpha, regression_prior
+from .with_covariates import WithCovariates
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 STATES, MOST_STATES = 5, 100
 
 
-class KeyATM(Keyworded):
+class KeyATM(Keyworded, WithCovariates):
     """Keyword-assisted topic model: base, covariate or dynamic, by Gibbs sampling.
 
     A token of a keyword topic comes from the topic's keywords alone with chance pi_k, and
@@ -148,12 +149,6 @@ class KeyATM(Keyworded):
             self.covariates.periods.labels, self.occupancy, alpha, self.topic_names or []
         )
         return tables.with_seeds(frames, self.seed) if isinstance(self.seed, list) else frames[0]
-
-    def get_extra_state(self) -> Tensor:
-        return self.covariates.to_tensor()
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self._take_covariates(state)
 
     def _prepare(
         self,

@@ -25,11 +25,12 @@ from ..nn.encoder import Encoder
 from ..nn.laplace import MOST_STEPS, Laplace, read_eta, read_evidence
 from ..nn.logistic_normal import LogisticNormal
 from ..nn.precision import eager, full_precision
-from .base import Resampled, TopicModel, distributions
+from .base import Resampled, distributions
 from .resuming import resumable
+from .with_covariates import WithCovariates
 
 
-class Logistic(TopicModel):
+class Logistic(WithCovariates):
     """A model on the logistic-normal engine."""
 
     network: LogisticNormal
@@ -199,12 +200,6 @@ class Logistic(TopicModel):
         )
         used = inputs[0].any(1)
         return -(evidence * used).sum() / (used.sum().clamp(min=1) * len(evidence))
-
-    def get_extra_state(self) -> Tensor:
-        return self.covariates.to_tensor()
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self._take_covariates(state)
 
     def _training_set(
         self, corpus: Any, prevalence: Any, content: Any, data: Any

@@ -57,12 +57,6 @@ class STM(Logistic):
     NAME = "stm"
 
     @property
-    def prevalence_terms(self) -> list[str]:
-        """The rows of `coefficients`."""
-        self._require_built()
-        return self.covariates.terms
-
-    @property
     def coefficients(self) -> Tensor:
         """Gamma in the covariates' own units, float64 (1 + P, K - 1), on the CPU."""
         self._require_built()
