@@ -44,8 +44,9 @@ def fits(corpus, folder):
     ):
         found, wanted = (own.to_frame().select_dtypes("number") for own in alone_and_together(call))
         np.testing.assert_allclose(found, wanted, rtol=1e-6)
-    with tt.distributed() as rank, pytest.raises(ValueError, match="differ in 'corpus'"):
-        tt.LDA(2).fit(corpus[rank::2])
+    for call in (tt.LDA(2).fit, tt.LDA(2, inference="online").partial_fit):
+        with tt.distributed() as rank, pytest.raises(ValueError, match="differ in 'corpus'"):
+            call(corpus[rank::2])
 
 
 def one_dies(corpus, folder):

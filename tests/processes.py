@@ -8,9 +8,10 @@ ROOT = Path(__file__).parents[1]
 
 def environment(**changes):
     inherited = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    paths = [str(ROOT), str(ROOT / "kernels"), os.environ.get("PYTHONPATH")]
     return {
         **inherited,
-        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")]),
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         **changes,
     }
 

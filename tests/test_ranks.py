@@ -34,7 +34,7 @@ def on_two_ranks(*arguments):
         subprocess.Popen(command, env=environment(RANK=r, **meeting, **LOOPBACK)) for r in "01"
     ]
     try:
-        return [rank.wait(400) for rank in ranks]
+        return [rank.wait(500) for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()

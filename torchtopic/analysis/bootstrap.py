@@ -71,6 +71,7 @@ def bootstrap(
         floor = replace(plain, within=plain.within[1:]).contrasts(question.reported[None])[1]
 
     parts, sharing = [], team()
+    sharing.require_same({"corpus": subject.tokens.checksum, "n_boot": count, "seed": seed})
     mine = sharing.share(count)
     with progress_bar(progress, "Bootstrap", len(mine), "fit") as bar, working_as(ALONE):
         for refits in _refits(subject, question, mine, refit, seed):

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..data import checks
 from ..data.corpus import Corpus
 from ..inference.history import History
+from ..inference.ranks import team
 from ..inference.sampling import Job, Outcome
 from ..inference.schedule import DRAWS
 from ..inference.variational import Online, Posterior, Whole, check_room
@@ -153,6 +154,7 @@ class LDA(Sampler):
             documents = Corpus(self._encode(documents), metadata, texts, self.text_settings)
         prepared = self._prepare(documents)
         tokens, resumed = prepared.corpus.tokens, bool(self.sizes) and bool(self.updates.any())
+        team().require_same({"corpus": tokens.checksum})
         seen, total = self.stream[0].cpu().tolist() if resumed else (0, 0)
         seen += (arrived := int((tokens.lengths > 0).sum()))
         if total_documents is not None:
