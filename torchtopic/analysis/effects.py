@@ -173,9 +173,7 @@ def level_of(level: Any) -> float:
 
 def topic_labels(model: TopicModel) -> dict[Any, str]:
     """For plots: each topic's name if it has one, or else its top words."""
-    if model.topic_names is not None:
-        return dict(enumerate(model.topic_names))
-    return {k: ", ".join(words) for k, words in enumerate(model._top_words(3, "probability")[0])}
+    return dict(enumerate(model.topic_names or model._word_labels()))
 
 
 def _rows(question: Question, pooled: Pooled, of: str, level: float) -> list[TopicEstimate]:

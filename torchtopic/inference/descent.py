@@ -110,13 +110,7 @@ class Descent(Solver):
         )
 
     def _retire(self, finished: list[bool]) -> None:
-        kept = torch.from_numpy(np.flatnonzero(~np.array(finished))).to(self.device)
-        own = self.network.state_dict(keep_vars=True)
-        for name, result in self.result.state_dict().items():
-            if name not in self.network.SHARED:
-                for place in np.flatnonzero(finished).tolist():
-                    result[self.active[place]] = own[name][place].detach()
-                own[name].data = own[name].detach()[kept]
+        kept = self._set_aside(self.network, self.result, finished, self.network.SHARED)
         self.network = copy.deepcopy(self.network)  # autograd remembers a leaf's shape
         self.moments = [[tensor[kept] for tensor in moments] for moments in self.moments]
         self.held = {}

@@ -117,13 +117,8 @@ class EM(Loop):
         return bool(len(moves) == self.CHECK_EVERY and moves.mean() < small)
 
     def _retire(self, finished: list[bool]) -> None:
-        own, kept = self.network.state_dict(keep_vars=True), np.flatnonzero(~np.array(finished))
-        places = torch.from_numpy(kept).to(self.device)
-        for name, result in self.result.state_dict().items():
-            for place in np.flatnonzero(finished).tolist():
-                result[self.active[place]] = own[name][place]
-            own[name].data = own[name][places]
-        self.active = [self.active[place] for place in kept]
+        places = self._set_aside(self.network, self.result, finished)
+        self.active = [seed for seed, done in zip(self.active, finished, strict=True) if not done]
         self.carried = [tensor[places] for tensor in self.carried]
         for place, (bags, design) in enumerate(self.blocks):
             if bags.multiplicity is not None:

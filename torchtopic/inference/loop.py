@@ -1,6 +1,11 @@
 """The loop that EM, the factorizations and gradient descent share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from ..data import checks
 from .checkpoints import Stage
@@ -34,6 +39,20 @@ class Loop(ABC):
     @abstractmethod
     def _retire(self, finished: list[bool]) -> None:
         """Keep the results of those of the active seeds, and drop them from the batch."""
+
+    def _set_aside(
+        self, network: nn.Module, result: nn.Module, finished: list[bool],
+        shared: Collection[str] = (),
+    ) -> Tensor:  # fmt: skip
+        """Move the finished seeds' rows from `network` to `result`. Returns the others' places."""
+        own, device = network.state_dict(keep_vars=True), next(network.parameters()).device
+        places = torch.from_numpy(np.flatnonzero(~np.array(finished))).to(device)
+        for name, stored in result.state_dict().items():
+            if name not in shared:
+                for place in np.flatnonzero(finished).tolist():
+                    stored[self.active[place]] = own[name][place].detach()
+                own[name].data = own[name].detach()[places]
+        return places
 
     def least_to_go_on(self) -> int | None:
         """None if a seed stopped before the others, since its state is gone."""

@@ -11,6 +11,7 @@ from ..data.batches import Batch
 from ..data.term_weights import WEIGHTINGS
 from ..data.text import TextSettings
 from ..data.tokens import match
+from ..inference.schedule import MAX_ITERS
 from ..nn.document_priors import SharedAlpha
 from ..nn.word_priors import FlatBeta
 
@@ -39,6 +40,10 @@ def names_of(names: Any, size: int, before: dict[int, str]) -> dict[int, str]:
             "such as {0: 'Trade'}."
         )
     return dict(enumerate(listed))
+
+
+def iters_of(iters: Any) -> int | None:
+    return None if iters is None else checks.whole_number("iters", iters, 1, MAX_ITERS)
 
 
 def alpha_of(alpha: Any) -> float | None:

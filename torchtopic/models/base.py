@@ -24,26 +24,12 @@ from ..metrics.coherence import u_mass
 from ..metrics.rankings import top_word_numbers
 from . import folder, tables
 from .arguments import Columns, device_of, names_of, seeds_of
+from .remembered import _Remembered
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Resampled = tuple[Tensor, Tensor]  # topics at each level (S, A, K, V), and shares (S, D, K)
-
-
-class _Remembered:
-    """Holds a corpus in memory alone: copies of a model share it, and a pickle leaves it out."""
-
-    def __init__(self, corpus: Corpus | None = None) -> None:
-        self.corpus = corpus
-        self.documents: Any = None  # the same with their covariates, for a model that has them
-        self.arguments: dict[str, Any] = {}  # of `fit`
-
-    def __deepcopy__(self, memo: Any) -> "_Remembered":
-        return self
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Remembered, ()
 
 
 class TopicModel(nn.Module, ABC):
@@ -139,7 +125,7 @@ class TopicModel(nn.Module, ABC):
         own = self._own_names()
         if not self._names:
             return own
-        usual = own or [", ".join(words) for words in self._top_words(3, "probability")[0]]
+        usual = own or self._word_labels()
         return [self._names.get(topic, name) for topic, name in enumerate(usual)]
 
     @topic_names.setter
@@ -233,6 +219,10 @@ class TopicModel(nn.Module, ABC):
     def _given_names(self) -> dict[int, str]:
         """Those that are no mere list of top words, for a place that shows the words anyway."""
         return dict(enumerate(self._own_names() or [])) | self._names
+
+    def _word_labels(self) -> list[str]:
+        """What a topic with no name is called."""
+        return [", ".join(words) for words in self._top_words(3, "probability")[0]]
 
     def _own_names(self) -> list[str] | None:
         """Those that the topics have without the user."""
@@ -413,11 +403,3 @@ def _void_if_other_topics(model: Any, *_: Any) -> None:
     before = vars(model).pop("_topics_before")
     if before is not None and not torch.equal(before, model._topics()):
         model.histories, model._names = [], {}
-
-
-def distributions(name: str, rows: Tensor) -> Tensor:
-    """`rows` (..., n), once each is seen to be finite, not negative, and to sum to 1."""
-    tolerance = max(1e-3, 4 * torch.finfo(rows.dtype).eps)
-    if rows.numel() and not bool(((rows.sum(-1) - 1).abs().max() < tolerance) & (rows.min() >= 0)):
-        raise FloatingPointError(f"{name} are not probabilities. Try settings nearer the defaults.")
-    return rows

@@ -18,8 +18,8 @@ from ..inference.svd import normal
 from ..nn.etm import ETMNetwork
 from ..nn.precision import full_precision
 from . import pyro_programs
-from .base import distributions
 from .neural import RATE, Neural
+from .outputs import distributions
 
 ENTRIES, BATCH_SIZES = 2**16, (256, 4096)  # a minibatch has about this many counts, within these
 NOISE = 2**16  # normal numbers beyond a minibatch's, from which each step takes another stretch

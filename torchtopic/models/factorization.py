@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from ..data import checks
 from ..data.batches import Batch
 from ..inference.history import History
-from ..inference.schedule import MAX_ITERS
 from ..inference.svd import normal
 from ..nn.factors import topics_of
 from ..nn.precision import eager
 from ..nn.sparse import WEIGHTINGS, Matrix, weighted, word_scales
-from .base import TopicModel, distributions
+from .arguments import iters_of
+from .base import TopicModel
+from .outputs import distributions
 from .resuming import resumable
 
 COPIES = 10  # of the factors, at a fit's peak
@@ -100,8 +101,7 @@ class Factorization(TopicModel):
         checkpoint : a folder, optional
             Keeps the fit's state, so that the same call resumes it, or goes on to larger `iters`.
         """
-        if iters is not None:
-            iters = checks.whole_number("iters", iters, 1, MAX_ITERS)
+        iters = iters_of(iters)
         if progress is not None:
             checks.flag("progress", progress)
         corpus = self._training_corpus(corpus)

@@ -14,8 +14,8 @@ from ..embedding.vectors import Vectors
 from ..inference.svd import normal
 from ..nn.fastopic import BLOCK, PACE, FASTopicNetwork
 from ..nn.precision import full_precision
-from .base import distributions
 from .neural import RATE, Neural
+from .outputs import distributions
 
 BATCH_SIZE, DOCS_PER_TOPIC = 4096, 16
 MOST_HELD = 2**28  # numbers of the embeddings that are kept on the device

@@ -19,13 +19,15 @@ from ..data.described import Described
 from ..inference.amortize import train_encoder
 from ..inference.em import EM, MinibatchEM
 from ..inference.logistic_fit import draws_of, shares_of, started
-from ..inference.schedule import DRAWS, MAX_ITERS
+from ..inference.schedule import DRAWS
 from ..inference.starts import STARTS
 from ..nn.encoder import Encoder
 from ..nn.laplace import MOST_STEPS, Laplace, read_eta, read_evidence
 from ..nn.logistic_normal import LogisticNormal
 from ..nn.precision import eager, full_precision
-from .base import Resampled, distributions
+from .arguments import iters_of
+from .base import Resampled
+from .outputs import distributions
 from .resuming import resumable
 from .with_covariates import WithCovariates
 
@@ -98,8 +100,7 @@ class Logistic(WithCovariates):
         checkpoint : a folder, optional
             Keeps the fit's state, so that the same call resumes it, or goes on to larger `iters`.
         """
-        if iters is not None:
-            iters = checks.whole_number("iters", iters, 1, MAX_ITERS)
+        iters = iters_of(iters)
         if batch_size is not None:
             batch_size = checks.whole_number("batch_size", batch_size, 1)
         corpus, covariates, documents = self._training_set(corpus, prevalence, content, data)

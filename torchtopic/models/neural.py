@@ -17,11 +17,12 @@ from ..data.corpus import Corpus
 from ..embedding.vectors import Vectors
 from ..inference.descent import Descent
 from ..inference.history import History
-from ..inference.schedule import MAX_ITERS
 from ..nn.precision import full_precision
 from ..nn.trainable import Sample
-from .base import Resampled, distributions
+from .arguments import iters_of
+from .base import Resampled
 from .embedded import Embedded
+from .outputs import distributions
 from .resuming import resumable
 
 RATE = 0.01
@@ -92,8 +93,7 @@ class Neural(Embedded):
         checkpoint : a folder, optional
             Keeps the fit's state, so that the same call resumes it, or goes on to larger `iters`.
         """
-        if iters is not None:
-            iters = checks.whole_number("iters", iters, 1, MAX_ITERS)
+        iters = iters_of(iters)
         if batch_size is not None:
             batch_size = checks.whole_number("batch_size", batch_size, 1)
         corpus = self._training_corpus(corpus)

@@ -25,7 +25,8 @@ from ..nn.precision import eager, full_precision
 from ..nn.seated_priors import GivenAlpha
 from ..nn.word_priors import WordPrior
 from . import pyro_programs
-from .base import Resampled, TopicModel, distributions
+from .base import Resampled, TopicModel
+from .outputs import distributions
 from .resuming import resumable
 
 REFIT_SWEEPS = 150  # for a resample, whose topics only need to be matched and averaged

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from .base import TopicModel, _Remembered
+from .base import TopicModel
+from .remembered import _Remembered
 
 
 class WithCovariates(TopicModel):

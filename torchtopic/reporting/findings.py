@@ -90,11 +90,11 @@ def check_questions(
 
 def check_source(name: str, labels: dict[Any, str], model: TopicModel) -> None:
     """Refuse a result whose topics, by their `labels`, are not the model's as it now stands."""
-    words, names = model._top_words(3, "probability")[0], topic_labels(model)
+    words, names = model._word_labels(), topic_labels(model)
     own = model._own_names() or names
     if labels and (
         labels.keys() != names.keys()
-        or any(labels[k] not in (names[k], own[k], ", ".join(words[k])) for k in labels)
+        or any(labels[k] not in (names[k], own[k], words[k]) for k in labels)
     ):
         raise ValueError(
             f"{name} is of other topics than the model's: it came from another model, or from "
