@@ -137,7 +137,6 @@ def column(tmp_path, cells, others=None, **options):
         *(
             (own, own)
             for own in (
-                ["1.1", "1.10"],
                 ["1.2.10", "1.2.11"],
                 ["31/12/2020", "12/31/2020"],
                 ["May", "June"],
@@ -167,6 +166,19 @@ def test_two_readings_are_settled_by_an_option_or_another_column(
     with pytest.warns(UserWarning, match=f"'own' stays text.* {next(iter(option))}="):
         assert column(tmp_path, cells) == cells
     assert column(tmp_path, cells, **option) == column(tmp_path, cells, {"hint": hint}) == wanted
+
+
+@pytest.mark.parametrize("cells", [["2", "1.1", "1.10"], ["2,25", "1,5", "1,50"]])
+def test_one_number_in_two_spellings_may_be_two_codes(tmp_path, cells):
+    twins = f"'{cells[1]}' and '{cells[2]}'"
+    with pytest.warns(UserWarning, match=f"'own' stays text, since {twins} may be two codes"):
+        assert column(tmp_path, cells) == cells
+
+
+def test_a_formula_names_the_two_spellings():
+    corpus = tt.Corpus.from_texts(["fig"] * 4, {"x": ["2", "1.5", "1.50", "2"]})
+    with pytest.raises(ValueError, match=r"'1.5' and '1.50' differ.*C\(x\)"):
+        corpus.loader(2, prevalence="~ x")
 
 
 def test_a_guessed_century_is_named(tmp_path):
@@ -218,6 +230,9 @@ def test_a_stray_quote_never_swallows_rows(tmp_path):
         ("a.xlsx", b"PK", "workbook"),
         ("a.xlsx", workbook({"a": TABLE, "b": TABLE}), "sheets 'a', 'b' .* sheet="),
         ("a.csv", "id,text\n1,a\nid,text\n", "Line 3 .* repeats the header"),
+        ("a.txt", "It was a dark night.\nRain fell.\n", "one document, give the folder"),
+        ("a.xlsx.gz", gzip.compress(workbook({"a": TABLE})), "Unpack it, and give 'a.xlsx'"),
+        ("a.csv", workbook({"a": TABLE}), "rename it to end in .xlsx"),
         ("a.docx", "", "Give a .csv"),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",

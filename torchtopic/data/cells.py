@@ -36,11 +36,15 @@ def typed(
     Where a decimal point is `usual`, 1.234 has one unless the file shows other habits, and a comma
     is never taken silently, since 1,2 may be a list. All else stays text and warns.
     """
+    import pandas as pd
+
     trimmed = [cells.astype("string").str.strip() for _, cells in columns]
     given = [cells.mask(cells.isin(GAP_MARKS)) for cells in trimmed]
     numbers = [{mark: _numbers(own, mark) for mark in decimal or ".,"} for own in given]
     orders = [_orders(own.dropna().unique()) for own in given]
-    marks = [{mark for mark, found in own.items() if found is not None} for own in numbers]
+    marks = [
+        {mark for mark, found in own.items() if isinstance(found, pd.Series)} for own in numbers
+    ]
     asked, hint = decimal, _settled(marks)
     decimal = decimal or (None if usual and hint == "," else hint)
     dotted = any(
@@ -66,10 +70,20 @@ def typed(
             _ambiguous(name, own, "dayfirst=True or False (--dayfirst, --no-dayfirst)")
         elif order and (found := _dates(name, own, dayfirst if len(order) == 2 else min(order))):
             return own.astype(object).map(found).infer_objects()
-        return cells.map(tidy).mask(lambda own: own == "").infer_objects()
+        elif twins := next(filter(None, readings.values()), None):
+            checks.warn(
+                f"The column {name!r} stays text, since {twins[0]!r} and {twins[1]!r} may be two "
+                "codes. If they are one number, write it in one way."
+            )
+        return labels(cells)
 
     parts = zip(columns, given, numbers, marks, orders, strict=True)
     return [one(*column, *rest) for column, *rest in parts]
+
+
+def labels(cells: "Series") -> "Series":
+    """Text as tidy labels, with a gap for each that is blank."""
+    return cells.astype(object).fillna("").map(tidy).mask(lambda own: own == "").infer_objects()
 
 
 def tidy(cell: Any) -> Any:
@@ -80,7 +94,7 @@ def tidy(cell: Any) -> Any:
 def dated(name: str, cells: "Series", dayfirst: bool | None) -> "Series":
     """A column that its file marks as text: dates in one spelling, and all else as tidy labels."""
     if not _orders(cells.dropna().str.strip().unique()):
-        return cells.map(tidy).astype(object)
+        return cells.map(tidy).infer_objects()
     return typed([(name, cells)], ".", dayfirst, True)[0]
 
 
@@ -97,8 +111,8 @@ def _ambiguous(name: str, cells: "Series", remedy: str) -> None:
     )
 
 
-def _numbers(cells: "Series", decimal: str) -> "Series | None":
-    """Under that decimal mark, if every cell is a number or a gap."""
+def _numbers(cells: "Series", decimal: str) -> "Series | list[str] | None":
+    """Under that decimal mark, if every cell is a number or a gap; or cells that would merge."""
     import pandas as pd
 
     thousands, mark, known = (
@@ -116,7 +130,9 @@ def _numbers(cells: "Series", decimal: str) -> "Series | None":
     found = pd.to_numeric(plain.str.replace(_MINUS, "-"))
     fractions = found[plain.str.fullmatch(r"\d+\.\d*[1-9]0*").fillna(False)]
     if fractions.nunique() < plain[fractions.index].nunique():  # the codes 1.1 and 1.10
-        return None
+        distinct = fractions[~plain[fractions.index].duplicated()]
+        twins = distinct[distinct == distinct[distinct.duplicated()].iloc[0]]
+        return list(cells[twins.index])
     return found if found.hasnans else found.astype(found.dtype.numpy_dtype)
 
 

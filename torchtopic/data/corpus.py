@@ -1,10 +1,9 @@
 """The corpus: documents as numbers, with their texts and metadata, row for row."""
 
-import inspect
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from . import checks, corpus_folder, folders, preparing
 from .batches import Documents
 from .counts import bags_of_words, count_matrix
 from .design import Design
-from .files import read_table
+from .files import read_whole
 from .filters import Filters, Removal
 from .sheets import Reading
 from .tables import metadata_of, notebook_html, table_of, text_column
@@ -149,37 +148,46 @@ class Corpus:
         sheet : str, optional
         """
         reading = Reading(text, encoding, separator, quoted, decimal, dayfirst, sheet)
-        table = read_table(folders.path_of(path), reading)
-        return Corpus.from_dataframe(table, text, **options)
+        return Corpus.from_texts(*read_whole(folders.path_of(path), reading), **options)
 
     @staticmethod
     def prepare(
-        paths: Iterable[str | PathLike[str]], folder: str | PathLike[str], text: str = "text",
-        **options: Any,
-    ) -> "Corpus":  # fmt: skip
-        """From many files with the same columns, into a memory-mapped `folder` that `load` opens.
+        paths: Iterable[str | PathLike[str]] | str | PathLike[str],
+        folder: str | PathLike[str],
+        text: str = "text",
+        *,
+        encoding: str | None = None,
+        separator: str | None = None,
+        quoted: bool = True,
+        decimal: str | None = None,
+        dayfirst: bool | None = None,
+        sheet: str | None = None,
+        stopwords: str | Iterable[str] | None = "english",
+        lowercase: bool = True,
+        stem: str | None = None,
+        ngrams: int = 1,
+        tokenizer: Tokenizer | None = None,
+        min_length: int = 1,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_words: int | None = None,
+    ) -> "Corpus":
+        """From a large file, or many with the same columns, into a `folder` that `load` opens.
 
-        Only one file for each thread is in memory at a time. Options are `from_file`'s.
+        Only the metadata, the vocabulary and a few runs of rows are in memory at a time, though a
+        workbook is read whole. Options are `from_file`'s.
         """
-        single = isinstance(paths, str | PathLike)
-        listed = [folders.path_of(own) for own in ([paths] if single else paths)]
-        if not listed:
+        given = [paths] if isinstance(paths, str | PathLike) else paths
+        if not (listed := [folders.path_of(own) for own in given]):
             raise ValueError("paths is empty. Name at least one file.")
-        given = {
-            name: own.default
-            for call in (Corpus.from_file, Corpus.from_texts)
-            for name, own in inspect.signature(call).parameters.items()
-            if own.kind is own.KEYWORD_ONLY
-        }
-        if unknown := sorted(options.keys() - given.keys()):
-            raise TypeError(f"prepare takes no {checks.listing(unknown)}.")
-        given |= {**options, "text": text}
-        reading, settings, filters = (
-            make(**{name: given[name] for name in inspect.signature(make).parameters})
-            for make in (Reading, TextSettings.from_options, Filters)
+        preparing.prepare(
+            listed,
+            folders.path_of(folder),
+            Reading(text, encoding, separator, quoted, decimal, dayfirst, sheet),
+            TextSettings.from_options(stopwords, lowercase, stem, ngrams, tokenizer, min_length),
+            Filters(min_df, max_df, max_words),
         )
-        preparing.prepare(listed, folders.path_of(folder), *cast(Any, (reading, settings, filters)))
-        return Corpus.load(folder, tokenizer=given["tokenizer"])
+        return Corpus.load(folder, tokenizer=tokenizer)
 
     @staticmethod
     def from_documents(

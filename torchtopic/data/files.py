@@ -1,101 +1,66 @@
-"""Read a file, or a folder of text files, as a table."""
+"""Read a file, or a folder of text files, as pieces of a table."""
 
-import codecs
-import gzip
 import json
-import re
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zlib import error as BadCompression
+from zipfile import is_zipfile
 
 from . import checks
-from .cells import dated
+from .decoding import decoded, lines_of
+from .pieces import JSON, Metadata, Piece, in_runs
 from .sheets import Reading, read_delimited, read_workbook
-from .tables import columns_named
+from .tables import text_column
+from .text import text_list
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Series
+    from pandas import DataFrame
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}  # where the header shows none
+JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "ascii"]
-ENCODINGS += [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949)] + ["gb18030"]  # Windows'
 TEXT_FILES = (".txt", ".md")
 
 
-def read_table(path: Path, reading: Reading) -> "DataFrame":
-    """A row for each document. A folder gives the columns `file` and `text`."""
-    import pandas as pd
+def read_whole(path: Path, reading: Reading) -> tuple[list[str], "DataFrame"]:
+    """The texts, and the other columns."""
+    texts, metadata = list[str](), Metadata(reading.decimal, reading.dayfirst)
+    for piece in read_pieces(path, reading):
+        texts += piece.texts
+        metadata.add(path, piece)
+    return texts, metadata.table()
 
+
+def read_pieces(path: Path, reading: Reading) -> Iterator[Piece]:
+    """At least one. A folder gives the column `file`."""
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {str(path)!r}.")
     if path.is_dir():
-        return _read_folder(path, reading.text, reading.encoding)
+        return _read_folder(path, reading.encoding)
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind in SEPARATORS:
-        return read_delimited(_decoded(path, reading.encoding), path, reading, SEPARATORS[kind])
-    if kind in WORKBOOKS:
-        return read_workbook(path, reading)
-    if kind in (".jsonl", ".ndjson"):
-        lines = re.split(r"\r\n?|\n", _decoded(path, reading.encoding))
-        if not (
-            records := [_record(line, n, path) for n, line in enumerate(lines, 1) if line.strip()]
-        ):
-            raise ValueError(f"{path} is empty.")
-        keys = dict.fromkeys(chain.from_iterable(records))
-        return pd.DataFrame(
-            {key: _json_column(key, [r.get(key) for r in records], reading) for key in keys}
+    if kind in (*SEPARATORS, *JSON_LINES) and path.is_file() and is_zipfile(path):
+        raise ValueError(
+            f"{path} is a workbook or another zip archive, not text. If it is from Excel, rename "
+            "it to end in .xlsx; otherwise unpack it."
         )
+    if kind in SEPARATORS:
+        return read_delimited(lines_of(path, reading.encoding), path, reading, SEPARATORS[kind])
+    if kind in WORKBOOKS:
+        if path.suffix.lower() == ".gz":
+            raise ValueError(f"{path} is a gzipped workbook. Unpack it, and give {path.stem!r}.")
+        return read_workbook(path, reading)
+    if kind in JSON_LINES:
+        return _read_json_lines(path, reading)
     if kind == ".parquet":
-        try:
-            table = pd.read_parquet(path, dtype_backend="numpy_nullable")  # or long ids are rounded
-        except (ValueError, OSError) as error:
-            raise ValueError(f"{path} is not a whole Parquet file: {error}") from None
-        return table.reset_index([n for n in table.index.names if n not in (None, *table.columns)])
+        return _read_parquet(path, reading.text)
     raise ValueError(
         f"The kind of {path.name!r} is not known from its ending. Give a .csv, .tsv, .xlsx, .jsonl "
         "or .parquet file, or a folder of .txt files."
     )
 
 
-def _decoded(path: Path, encoding: str | None) -> str:
-    import chardet
-
-    try:
-        raw = (
-            gzip.decompress(path.read_bytes())
-            if path.suffix.lower() == ".gz"
-            else path.read_bytes()
-        )
-    except (EOFError, gzip.BadGzipFile, BadCompression) as error:
-        raise ValueError(f"{path} is not a whole gzip file: {error}") from None
-    name = (
-        encoding
-        or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)["encoding"]
-    )
-    try:
-        content = raw.decode(name or "utf-8").removeprefix("\ufeff")
-    except UnicodeError:
-        raise ValueError(
-            f"{path} is not {name or 'Unicode'} text. Name its encoding: Excel on Windows saves "
-            "encoding='cp1252' in Western Europe and the Americas (--encoding)."
-        ) from None
-    except LookupError:
-        raise ValueError(f"encoding={encoding!r} is not an encoding that Python knows.") from None
-    guessed = not encoding and not codecs.lookup(name or "utf-8").name.startswith("utf")
-    if guessed and not content.isascii() and (odd := re.search(r"[^\x00-\x7f]", content)):
-        word = re.findall(
-            r"\w{0,12}[^\x00-\x7f]\w{0,12}", content[max(0, odd.start() - 12) : odd.end() + 12]
-        )
-        checks.warn(
-            f"{path} does not say its encoding, and is read as {name}, which gives {word[0]!r}. "
-            "If that is wrong, pass encoding= (--encoding)."
-        )
-    return content
-
-
-def _read_folder(folder: Path, text: str, encoding: str | None) -> "DataFrame":
+def _read_folder(folder: Path, encoding: str | None) -> Iterator[Piece]:
     import pandas as pd
 
     found = (p.relative_to(folder) for p in folder.rglob("*") if p.is_symlink() or not p.is_dir())
@@ -107,13 +72,40 @@ def _read_folder(folder: Path, text: str, encoding: str | None) -> "DataFrame":
         checks.warn(
             f"Only {' and '.join(TEXT_FILES)} files are read, not {checks.listing(others)}."
         )
-    texts = [_decoded(folder / name, encoding) for name in names]
-    return pd.DataFrame({"file": names, text: texts})
+    rows = ((name, "".join(decoded(folder / name, encoding))) for name in names)
+    for run in in_runs(rows, lambda row: len(row[1])):
+        cells = pd.DataFrame({"file": [name for name, _ in run]})
+        yield Piece([text for _, text in run], cells, folder)
+
+
+def _read_json_lines(path: Path, reading: Reading) -> Iterator[Piece]:
+    """The first piece must name the text column, or all texts would pile up as metadata."""
+    import pandas as pd
+
+    lines = (own for own in enumerate(lines_of(path, reading.encoding), 1) if own[1].strip())
+    column, first = None, 0
+    for run in in_runs(lines, lambda own: len(own[1])):
+        if not (records := [_record(line, number, path) for number, line in run]):
+            raise ValueError(f"{path} is empty.")
+        keys = list(dict.fromkeys(chain.from_iterable(records)))
+        column = text_column(reading.text, keys) if column is None else column
+        texts = [record.get(column) for record in records]
+        cells = {
+            key: pd.Series([record.get(key) for record in records], dtype=object)
+            for key in keys
+            if key != column
+        }
+        yield Piece(
+            text_list(f"The column {column!r} of {path}", texts, first),
+            pd.DataFrame(cells, index=range(len(run))),
+            JSON,
+        )
+        first += len(run)
 
 
 def _record(line: str, number: int, path: Path) -> dict[str, Any]:
     try:
-        if isinstance(record := json.loads(line), dict):
+        if isinstance(record := json.loads(line.rstrip("\r\n")), dict):
             return record
         cause = "it is another kind of value"
     except (ValueError, RecursionError) as error:
@@ -121,14 +113,28 @@ def _record(line: str, number: int, path: Path) -> dict[str, Any]:
     raise ValueError(f"Line {number} of {path} must be one JSON object: {cause}.")
 
 
-def _json_column(name: str, values: list[Any], reading: Reading) -> "Series":
-    """Whole numbers stay exact beside gaps, and no text becomes a number."""
+def _read_parquet(path: Path, text: str) -> Iterator[Piece]:
+    """The other columns are read at once, so that a Categorical keeps its levels."""
     import pandas as pd
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
-    given = [value for value in values if value is not None]
-    kinds = set(map(type, given))
-    if kinds == {str} and not columns_named(reading.text, [name]):
-        return dated(name, pd.Series(values, dtype=object), reading.dayfirst)
-    whole = kinds == {int} and max(map(abs, given)) < 2**63
-    kind = "Int64" if whole else float if kinds in ({float}, {int, float}) else object
-    return pd.Series(values, dtype=kind)
+    try:
+        # Without these two options a row group is read whole, and it may be the whole file.
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
+            column = text_column(text, names)
+            others = [name for name in names if name != column]
+            # Nullable, or long ids beside gaps are rounded.
+            table = pd.read_parquet(path, columns=others, dtype_backend="numpy_nullable")
+            named = [n for n in table.index.names if n not in (None, column, *table.columns)]
+            table = table.reset_index(named).reset_index(drop=True)
+            table = table.reindex(range(file.metadata.num_rows))  # no columns may give no rows
+            batches = file.iter_batches(256, columns=[column], use_threads=False)
+            values, first = chain.from_iterable(own[0].to_pylist() for own in batches), 0
+            for run in in_runs(values, lambda own: len(own) if isinstance(own, str) else 0):
+                texts = text_list(f"The column {column!r} of {path}", run, first)
+                yield Piece(texts, table.iloc[first : first + len(run)], path)
+                first += len(run)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} is not a whole Parquet file: {error}") from None

@@ -9,6 +9,8 @@ import numpy as np
 from . import checks
 from .tokens import Tokens
 
+MAX_WORDS = 2**24  # after filtering
+
 
 class Removal(NamedTuple):
     """What one filter took out."""
@@ -59,7 +61,22 @@ class Filters:
         if self.max_words is not None:
             rank = np.argsort(-frequencies * kept, kind="stable").argsort()
             remove(f"max_words={self.max_words}", rank >= self.max_words)
+        _refuse_words(int(kept.sum()))
         return kept, removals
+
+    def foresee(self, documents: np.ndarray) -> None:
+        """From each word's documents so far, refuse a vocabulary that more of them cannot cut."""
+        takes_all = isinstance(self.max_df, float) and self.max_df == 1
+        if self.max_words is None and takes_all and isinstance(self.min_df, int):
+            _refuse_words(int(np.count_nonzero(documents >= self.min_df)))
+
+
+def _refuse_words(count: int) -> None:
+    if count > MAX_WORDS:
+        raise ValueError(
+            f"A vocabulary may have at most {MAX_WORDS:,} words, but this one reaches {count:,}. "
+            "Raise min_df (--min-df) or set max_words (--max-words)."
+        )
 
 
 def _bound(name: str, value: Any, least: int) -> int | float:

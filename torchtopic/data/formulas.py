@@ -4,9 +4,11 @@ Nothing in a formula reaches `eval`. A factor becomes a small tree, which `evalu
 """
 
 import ast
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ MAX_LENGTH = 5_000  # characters
 MAX_COLUMNS = 2_000
 MAX_ORDER = 6  # factors in one interaction
 MAX_PRODUCTS = 20_000  # formed while expanding, before repeats are dropped
-MAX_DEPTH = 200
+MAX_DEPTH = 200  # brackets or operations within one another; Python's parser takes no more
 
 FUNCTIONS = {
     "I": "positive",
@@ -83,6 +85,12 @@ def parse(name: str, text: str, available: Sequence[Any]) -> Formula:
         terms = _expanded(masked)
         codes = list(dict.fromkeys(code for term in terms for code in term))
         factors = tuple(_factor(code, columns) for code in codes)
+        sizes = {code: factor.size or 1 for code, factor in zip(codes, factors, strict=True)}
+        if (least := sum(math.prod(map(sizes.__getitem__, term)) for term in terms)) > MAX_COLUMNS:
+            raise _Unfit(  # before any spline is learned
+                f"it may have at most {MAX_COLUMNS:,} columns, but has {least:,} or more. Lower "
+                "the df of s() or the degree of poly(), or use fewer terms."
+            )
         reached = {column for factor in factors for column in factor.columns}
         if lost := [column for column in columns if column not in reached]:
             raise _Unfit(
@@ -93,8 +101,13 @@ def parse(name: str, text: str, available: Sequence[Any]) -> Formula:
         cause = str(error)
     except (FormulaicError, SyntaxError):
         cause = "check its brackets, and join its terms with +, as in '~ party + s(year)'."
-    except (RecursionError, MemoryError, OverflowError):
-        cause = "it is nested too deeply, or holds too large a number."
+    except (RecursionError, MemoryError):
+        cause = (
+            f"it is nested too deeply: the limit is {MAX_DEPTH} brackets or operations within "
+            "one another. Compute a new column instead."
+        )
+    except OverflowError:
+        cause = "it holds too large a number."
     else:
         places = tuple(tuple(map(codes.index, term)) for term in terms)
         return Formula(text, tuple(columns), factors, places)
@@ -125,6 +138,9 @@ def _masked(name: str, text: str, available: Sequence[Any]) -> tuple[str, list[s
             raise _Unfit(f"{piece['name']!r} is none of the transforms {', '.join(TRANSFORMS)}.")
     if not pieces:
         raise _Unfit("it is empty. For no covariates, write '~ 1'.")
+    steps = ((piece[0] == "(" or piece["then"] == "(") - (piece[0] == ")") for piece in pieces)
+    if max(accumulate(steps)) > MAX_DEPTH:
+        raise RecursionError
 
     columns: dict[str, int] = {}
     masked = []
@@ -152,7 +168,9 @@ def _expanded(masked: str) -> list[tuple[str, ...]]:
         raise _Unfit("the intercept is always there. Leave out '- 1' or '0 +'.")
     terms.remove(("1",))
     if len(terms) > MAX_COLUMNS:
-        raise _Unfit(f"it has {len(terms):,} terms, and the limit is {MAX_COLUMNS:,}.")
+        raise _Unfit(
+            f"it has {len(terms):,} terms; the limit is {MAX_COLUMNS:,}. Use fewer interactions."
+        )
     if any(len(term) > MAX_ORDER for term in terms):
         raise _Unfit(f"an interaction may join at most {MAX_ORDER} factors.")
     return sorted(terms, key=len)

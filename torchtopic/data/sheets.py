@@ -1,23 +1,22 @@
 """Tables with a header somewhere near the top: delimited text, and workbooks."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import checks
-from .cells import iso, typed
-from .tables import columns_named
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from .cells import iso
+from .pieces import POINTS, SEMICOLONS, WORKBOOK, Piece, in_runs
+from .tables import columns_named, text_column
 
 HEADER_WITHIN = 50  # lines
+MAX_CELL = 2**28  # characters; a quote that is never closed would make a cell of the whole file
 SEPARATORS = ",;\t|"
 
 
@@ -47,23 +46,33 @@ class Reading:
             )
 
 
-def read_delimited(content: str, path: Path, reading: Reading, usual: str) -> "DataFrame":
+def read_delimited(
+    lines: Iterator[str], path: Path, reading: Reading, usual: str
+) -> Iterator[Piece]:
     """By the csv module, since pandas shifts columns or cuts cells where a row is too long."""
-    lines, limit = io.StringIO(content, newline=""), csv.field_size_limit(2**31 - 1)
-    try:
-        top = list(islice(lines, HEADER_WITHIN))
-        separator = reading.separator or _separator(top, reading.text) or usual
-        skipped = _header(
-            csv.reader(top, delimiter=separator, skipinitialspace=True), path, reading.text
-        )
-        lines.seek(0)
-        rows = _rows(lines, skipped, path, separator, reading.quoted)
-    finally:
-        csv.field_size_limit(limit)
-    return _table(rows, reading, separator != ";")
+    pieces = _delimited(lines, path, reading, usual)
+    while True:
+        limit = csv.field_size_limit(MAX_CELL)  # the whole process's, so it is only borrowed
+        try:
+            piece = next(pieces, None)
+        finally:
+            csv.field_size_limit(limit)
+        if piece is None:
+            return
+        yield piece
 
 
-def read_workbook(path: Path, reading: Reading) -> "DataFrame":
+def _delimited(lines: Iterator[str], path: Path, reading: Reading, usual: str) -> Iterator[Piece]:
+    top = list(islice(lines, HEADER_WITHIN))
+    separator = reading.separator or _separator(top, reading.text) or usual
+    skipped = _header(
+        csv.reader(top, delimiter=separator, skipinitialspace=True), path, reading.text
+    )
+    rows = _rows(chain(top, lines), skipped, path, separator, reading.quoted)
+    yield from _pieces(rows, path, reading.text, SEMICOLONS if separator == ";" else POINTS)
+
+
+def read_workbook(path: Path, reading: Reading) -> Iterator[Piece]:
     """The sheet that has the text column. A formula gives its stored value."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -96,7 +105,7 @@ def read_workbook(path: Path, reading: Reading) -> "DataFrame":
     exact = {
         i for i in range(len(rows[0])) if any(isinstance(cells[row][i], float) for row in kept[1:])
     }
-    return _table([rows[row] for row in kept], reading, True, exact)
+    return _pieces((rows[row] for row in kept), path, reading.text, WORKBOOK, exact)
 
 
 def _spelled(cell: Any) -> str:
@@ -138,6 +147,13 @@ def _header(rows: Iterable[list[str]], path: Path, text: str) -> int:
         title += [", ".join(filled)[:200]] if filled else []
     if not title:
         raise ValueError(f"{path} is empty.")
+    if path.name.lower().removesuffix(".gz").endswith(".txt"):
+        raise ValueError(
+            f"{path} is read as a table, but has no column {text!r}; it starts {title[0]!r}. If "
+            "it is one document, give the folder of such files. If each line is one, add a first "
+            f"line that says {text}, and pass quoted=False (--no-quoted). If it is a table, name "
+            "its column of texts with text= (--text), and perhaps its separator= (--separator)."
+        )
     raise ValueError(
         f"{path} has no column {text!r}; it starts {title[0]!r}. Name the column of texts with "
         "text= (--text) or, if the columns are run together, their separator= (--separator)."
@@ -146,9 +162,9 @@ def _header(rows: Iterable[list[str]], path: Path, text: str) -> int:
 
 def _rows(
     lines: Iterable[str], skipped: int, path: Path, separator: str, quoted: bool
-) -> list[list[str]]:
+) -> Iterator[list[str]]:
     """From the header on. An empty row is no document, but in a single column."""
-    rows: list[list[str]] = []
+    header: list[str] = []
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
         lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
@@ -158,22 +174,23 @@ def _rows(
         for _ in islice(reader, skipped):
             line = reader.line_num + 1
         for row in reader:
-            width, filled = len(rows[0]) if rows else len(row), any(cell.strip() for cell in row)
+            width, filled = len(header or row), any(map(str.strip, row))
             if any(row[width:]):
                 raise ValueError(
                     f"Line {line} of {path} has {len(row)} cells, but the header has {width}. "
                     f"Put double quotes around a text that holds {separator!r}, or name another "
                     "separator= (--separator)."
                 )
-            if filled and len(row) < width and any(name.strip() for name in rows[0][len(row) :]):
+            if filled and len(row) < width and any(name.strip() for name in header[len(row) :]):
                 raise ValueError(
                     f"Line {line} of {path} has {len(row)} cells, but the header has {width}. Fill "
                     "or remove it, or put double quotes around a text that holds a line break."
                 )
-            if rows and row == rows[0] and width > 1:
+            if row == header and width > 1:
                 raise ValueError(f"Line {line} of {path} repeats the header. Remove it.")
             if filled or width == 1:
-                rows.append((row + [""] * (width - len(row)))[:width])
+                header = header or row
+                yield row if len(row) == width else (row + [""] * (width - len(row)))[:width]
             if (
                 reader.line_num > line
                 and separator == "\t"
@@ -191,22 +208,24 @@ def _rows(
             f"Quoted cells at lines {checks.listing(swallowing)} of {path} hold tabs and line "
             "breaks. If those are rows of their own, pass quoted=False (--no-quoted)."
         )
-    return rows
 
 
-def _table(rows: list[list[str]], reading: Reading, points: bool, exact: Any = ()) -> "DataFrame":
+def _pieces(
+    rows: Iterator[list[str]], path: Path, text: str, form: str, exact: Collection[int] = ()
+) -> Iterator[Piece]:
     """`exact` are the columns whose numbers the file held as such, so that they have a point."""
     import pandas as pd
 
-    names = [name.strip() or f"column_{i}" for i, name in enumerate(rows[0])]
-    if len(rows) > 2 and all(cell.startswith('{"ImportId"') for cell in rows[2]):
-        rows = [rows[0], *rows[3:]]  # Qualtrics puts the questions and their ids below the header
-    table = pd.DataFrame(rows[1:], columns=range(len(names)), dtype=object)
-    others = [i for i, name in enumerate(names) if not columns_named(reading.text, [name])]
-    for decimal, is_exact in [(".", True), (reading.decimal, False)]:
-        own = [i for i in others if (i in exact) == is_exact]
-        found = typed([(names[i], table[i]) for i in own], decimal, reading.dayfirst, points)
-        for i, column in zip(own, found, strict=True):
-            table[i] = column
-    unused = [i for i, name in enumerate(rows[0]) if not name.strip() and table[i].isna().all()]
-    return table.drop(columns=unused).rename(columns=dict(enumerate(names)))
+    header, *below = islice(rows, 3)
+    if len(below) == 2 and all(cell.startswith('{"ImportId"') for cell in below[1]):
+        below = []  # Qualtrics puts the questions and their ids below the header
+    names = [name.strip() or f"column_{i}" for i, name in enumerate(header)]
+    if twice := [name for name, times in Counter(names).items() if times > 1]:
+        raise ValueError(f"{path} has several columns named {checks.listing(twice)}. Rename them.")
+    column = text_column(text, names)
+    unnamed = frozenset(names[i] for i, name in enumerate(header) if not name.strip())
+    numbers = frozenset(names[i] for i in exact)
+    for run in in_runs(chain(below, rows), lambda row: sum(map(len, row), len(row))):
+        cells = pd.DataFrame(run, columns=names, dtype=object)
+        texts = cells.pop(column).tolist()
+        yield Piece(texts, cells.astype("string"), form, unnamed, numbers)

@@ -32,13 +32,14 @@ def _lower(word: str) -> str:
     return word.lower() if word.isascii() else _nfc(word.replace("\u0130", "i").lower())
 
 
-def text_list(name: str, texts: Any) -> list[str]:
-    """The texts by position, with an empty one for each that is missing."""
+def text_list(name: str, texts: Any, first: int = 0) -> list[str]:
+    """The texts by position, with an empty one for each that is missing. Rows start at `first`."""
     items = checks.sequence(name, texts, "documents")
     others = [row for row, text in enumerate(items) if not isinstance(text, str)]
     if rows := [row for row in others if not checks.is_missing(items[row])]:
         raise TypeError(
-            f"{name} must hold a string for each document, but rows {checks.listing(rows)} do "
+            f"{name} must hold a string for each document, but rows "
+            f"{checks.listing(first + row for row in rows)} do "
             f"not: the first is {checks.describe(items[rows[0]])}. "
             "Lists of words go to Corpus.from_documents."
         )

@@ -217,7 +217,15 @@ def refuse_misread(about: str, column: str, values: "Series", used: np.ndarray) 
     if mostly(_LIKE_A_NUMBER) is not None:
         import pandas as pd
 
-        odd = used & pd.isna(pd.to_numeric(np.array(texts, object), errors="coerce"))[places]
+        found = pd.to_numeric(np.array(texts, object), errors="coerce")
+        odd, spelled = used & pd.isna(found)[places], dict[float, str]()
+        for place in () if odd.any() else np.flatnonzero(counts):
+            if (twin := spelled.setdefault(found[place], texts[place])) != texts[place]:
+                raise ValueError(
+                    f"{about} looks like numbers but is text, in which {twin!r} and "
+                    f"{texts[place]!r} differ. If they are one number, write it in one way. "
+                    + insist
+                )
         raise ValueError(
             f"{about} looks like numbers but is text: {shown(odd)}. Write plain numbers with a "
             f"decimal point, or read the file with decimal=',' or '.' (--decimal). {insist}"
