@@ -83,7 +83,11 @@ def typed(
 
 def labels(cells: "Series") -> "Series":
     """Text as tidy labels, with a gap for each that is blank."""
-    return cells.astype(object).fillna("").map(tidy).mask(lambda own: own == "").infer_objects()
+    import pandas as pd
+
+    places, distinct = cells.fillna("").factorize()  # or each row would become a Python string
+    found = pd.Series(distinct, dtype=object).map(tidy).mask(lambda own: own == "").infer_objects()
+    return found.take(places).set_axis(cells.index)
 
 
 def tidy(cell: Any) -> Any:
