@@ -83,6 +83,11 @@ class Block:
         """The block's documents in the whole corpus."""
         return slice(self.first_doc, self.first_doc + self.num_docs)
 
+    @property
+    def tokens(self) -> slice:
+        """Likewise its tokens."""
+        return slice(self.first_token, self.first_token + len(self.words))
+
     def token_docs(self) -> Tensor:
         """Each token's document, int64 (N,)."""
         return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.words))

@@ -274,7 +274,7 @@ class TestEngine:
         run = self.start(small, [6], [1]).run("", False)
         state, words = run.chain, run.chain.counts[0, :, :6].numpy().T
         docs = np.zeros((150, 6))
-        np.add.at(docs, (state.blocks[0].token_docs(), state.topics[0][0]), 1)
+        np.add.at(docs, (np.repeat(np.arange(150), small.doc_lengths), state.topics[0][0]), 1)
 
         def evidence(counts, prior):
             prior = np.broadcast_to(prior, counts.shape[1])

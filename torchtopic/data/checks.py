@@ -131,21 +131,3 @@ def array_of(name: str, value: Any) -> np.ndarray:
         return np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths.") from None
-
-
-def memory(job: str, needed: int, remedy: str, device: torch.device | None = None) -> None:
-    """Refuse a job, before it starts, that needs more bytes than are free."""
-    if needed < 2**26:
-        return
-    if device is not None and device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + cached
-    else:
-        import psutil
-
-        free = psutil.virtual_memory().available
-    if needed > free:
-        raise ValueError(
-            f"{job} needs about {needed:,} bytes ({needed / 2**30:,.1f} GiB), "
-            f"but {free / 2**30:,.1f} GiB are free. {remedy}"
-        )

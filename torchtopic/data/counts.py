@@ -8,7 +8,7 @@ import torch
 
 from torchtopic_kernels.block import MAX_DOC_LENGTH
 
-from . import checks
+from . import checks, room
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -54,7 +54,7 @@ def count_matrix(name: str, matrix: Any, num_words: int) -> "csr_matrix":
             f"Rows at fault: {checks.listing(np.unique(rows))}."
         )
     short_enough(np.asarray(counts.sum(1)).ravel())
-    checks.memory(f"Holding {name}", 4 * int(data.sum()), "Use fewer documents.")
+    room.require(f"Holding {name}", 4 * int(data.sum()), "Use fewer documents.")
     counts.eliminate_zeros()
     return counts.astype(np.int64)
 

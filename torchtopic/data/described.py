@@ -15,7 +15,7 @@ from .tokens import runs
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-CPU_CELLS = 2**18
+CPU_CELLS, DEVICE_CELLS = 2**18, 2**26
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,20 @@ class Described:
         bags = Bags.of(offsets - offsets[0], words, self.counts.data[entries], device)
         return bags, torch.from_numpy(self.design[rows]).to(device)
 
-    def blocks(
+    def runs(
         self, width: int, device: torch.device, within: slice = slice(None)
-    ) -> Iterator[tuple[slice, Bags, Tensor]]:
-        """Runs of documents whose temporaries, of `width` numbers each, stay small.
+    ) -> Iterator[slice]:
+        """Documents whose temporaries, of `width` numbers each, stay small.
 
         On a CPU they should fit the cache, yet outweigh the pass over the topics that each costs.
         """
         docs = max(CPU_CELLS // width, 2048, self.counts.shape[1] // 2)
         cells = self.counts.indptr // 16 + width * np.arange(len(self) + 1)
-        for rows in runs(
-            cells, min(docs * width, 2**22) if device.type == "cpu" else 2**26, within
-        ):
-            yield rows, *self.on(device, rows)
+        return runs(
+            cells, min(docs * width, 2**22) if device.type == "cpu" else DEVICE_CELLS, within
+        )
+
+    def blocks(
+        self, width: int, device: torch.device, within: slice = slice(None)
+    ) -> Iterator[tuple[slice, Bags, Tensor]]:
+        return ((rows, *self.on(device, rows)) for rows in self.runs(width, device, within))

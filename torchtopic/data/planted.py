@@ -6,7 +6,7 @@ import numpy as np
 
 from torchtopic_kernels.block import MAX_DOC_LENGTH, MAX_TOPICS
 
-from . import checks
+from . import checks, room
 from .corpus import Corpus
 from .tokens import Tokens, offsets_of, ranges, runs
 
@@ -58,7 +58,7 @@ def make_corpus(
     alpha, beta = checks.real_number("alpha", alpha, 1e-3), checks.real_number("beta", beta, 1e-4)
     effect = checks.real_number("effect", effect, -10, 10)
     needed = 4 * num_docs * (doc_length + num_topics) + (8 * num_topics + 64) * num_words
-    checks.memory("This corpus", needed, "Lower num_docs, doc_length or num_words.")
+    room.require("This corpus", needed, "Lower num_docs, doc_length or num_words.")
 
     rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
     topic_word = rng.dirichlet(np.full(num_words, beta), num_topics)

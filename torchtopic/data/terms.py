@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from . import checks, formulas, variables
+from . import checks, room, formulas, variables
 from .bases import Basis, learn_basis, stored_basis, stored_numbers
 from .formulas import BASES, MAX_COLUMNS, Factor, Formula
 from .levels import Label, learn_labels, level_numbers, stored_labels
@@ -86,7 +86,7 @@ class Terms:
     def matrix(self, table: "DataFrame", used: np.ndarray) -> np.ndarray:
         """float64 (D, P). An unused row with unfit values has some that are not finite."""
         shape = len(table), len(self.names)
-        checks.memory(self.name, 24 * math.prod(shape), "Use fewer levels or interactions.")
+        room.require(self.name, 24 * math.prod(shape), "Use fewer levels or interactions.")
         values = _picked(self.name, self.formula, table)
         numbers = self._numbers(values, used)
         unfit = np.zeros(len(table), bool)

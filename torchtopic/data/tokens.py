@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import checks
+from .room import CPU, Home
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -124,13 +125,23 @@ class Tokens:
         """Each word's number of documents, int64 (V,)."""
         return totals(self.counts.indices, len(self.vocabulary))
 
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """Each document's sum of its tokens' whole `values` (V,): int64 (D,)."""
+        found = np.empty(len(self), np.int64)
+        for rows in runs(self.offsets, AT_ONCE):
+            ends = self.offsets[rows.start : rows.stop + 1]
+            running = offsets_of(values[self.words[ends[0] : ends[-1]]])
+            found[rows] = np.diff(running[ends - ends[0]])
+        return found
+
     @cached_property
     def counts(self) -> "csr_matrix":
         """Documents by words, int32 (D, V)."""
         from scipy.sparse import csr_matrix
 
         width, end = len(self.vocabulary), 0
-        words, amounts = (np.empty(len(self.words), np.int32) for _ in range(2))
+        home = Home.of("The matrix of counts", 8 * len(self.words), CPU, "Use fewer documents.")
+        words, amounts = (home.array(len(self.words), np.int32) for _ in range(2))
         sizes = np.empty(len(self), np.int64)
         for rows in runs(self.offsets, max(AT_ONCE, 4 * width)):
             offsets = self.offsets[rows.start : rows.stop + 1]

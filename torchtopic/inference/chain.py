@@ -1,8 +1,10 @@
 """The state of S Gibbs chains over blocks of documents, and one sweep of it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,13 +16,16 @@ from torchtopic_kernels.sweep import sweep
 from torchtopic_kernels.tally import tally
 
 from ..data.counts import short_enough
+from ..data.room import Home
 from ..data.tokens import Tokens, runs
 from ..nn.document_priors import DocumentPrior
 from ..nn.streams import Stream
 from ..nn.word_priors import WordPrior
+from .blocks import REMEDY, STATE, Blocks
 from .ranks import ALONE, Team
 
 BLOCK_TOKENS = 2**24  # Ctrl-C is heard between blocks, and scratch memory follows their size
+CELLS_A_TOKEN = 8  # a document also counts as a token for this many cells of its topic counts
 
 
 class Chain:
@@ -40,6 +45,7 @@ class Chain:
 
     Attributes
     ----------
+    blocks : Blocks
     topics : int16 (S, N) for each block
     counts : int32 or, if they could overflow it, int64 (S, V, W)
     """
@@ -59,39 +65,32 @@ class Chain:
         team: Team = ALONE,
     ) -> None:
         heaviest = 1 if weights is None else int(weights.max())
-        lengths = (
-            tokens.lengths if weights is None else tokens.counts @ weights.cpu().long().numpy()
-        )
+        lengths = tokens.lengths if weights is None else tokens.summed(weights.cpu().numpy())
         short_enough(lengths)
         self.mean_weight = max(1.0, lengths.sum() / max(1, len(tokens.words)))
         times = np.ones((1, len(tokens))) if multiplicity is None else multiplicity.cpu().numpy()
         self.num_tokens = times @ tokens.lengths * np.ones(len(seeds))
         self.most_count = int(self.num_tokens.max()) * heaviest
         self.team, self.length, own = team, len(tokens.words), team.rows(tokens.offsets)
-        self.blocks = [
-            Block.of(
-                tokens.words,
-                tokens.offsets[rows.start : rows.stop + 1],
-                device,
-                first_doc=rows.start,
-                weights=None if weights is None else weights.to(device),
-                multiplicity=None
-                if multiplicity is None
-                else multiplicity[:, rows].contiguous().to(device),
-            )
-            for rows in runs(tokens.offsets, BLOCK_TOKENS, own)
-        ]
         self.device, self.num_docs, self.num_words = device, len(tokens), len(tokens.vocabulary)
+        self.weights = None if weights is None else weights.to(device)
+        width, own_tokens = (
+            padded(max(num_topics)),
+            int(np.diff(tokens.offsets[[own.start, own.stop]])[0]),
+        )
+        needed = (4 + 2 * len(seeds)) * own_tokens + 4 * len(seeds) * width * (own.stop - own.start)
+        cost = tokens.offsets + width // CELLS_A_TOKEN * np.arange(len(tokens) + 1)
+        self.blocks = Blocks(
+            partial(_block, tokens, self.weights, multiplicity),
+            runs(cost, BLOCK_TOKENS, own),
+            tokens.offsets,
+            device,
+            Home.of(STATE, needed, device, REMEDY),
+        )
         self.seeds = torch.tensor(seeds, dtype=torch.int64).to(device)
-        self.topics = [
-            torch.zeros(len(seeds), len(block.words), dtype=torch.int16, device=device)
-            for block in self.blocks
-        ]
+        self.topics = self.blocks.by_token(len(seeds), torch.int16)
         self._none_held = torch.zeros(len(seeds), 1, dtype=torch.float32, device=device)
-        self._all_held = [
-            self._none_held + 1 if block.multiplicity is None else (block.multiplicity > 0).float()
-            for block in self.blocks
-        ]
+        self._all_held = self._none_held + 1
         self._start(num_topics, document_prior)
 
     def restarted(self, num_topics: Sequence[int], document_prior: DocumentPrior) -> "Chain":
@@ -109,12 +108,7 @@ class Chain:
         # Uniform topics: a sweep over a table of ones, under an alpha that drowns the counts.
         real = torch.arange(self.width, device=self.device) < self.num_topics[:, None]
         alpha, totals = real[:, None].float() * 2.0**60, torch.ones_like(real, dtype=torch.float32)
-        for block, topics in zip(self.blocks, self.topics, strict=True):
-            sweep(
-                block, topics, self.table, totals, alpha, self._none_held,
-                self.num_topics, self.seeds, Stream.START.at(0),
-            )  # fmt: skip
-        self.recount()
+        self._sweep(totals, Stream.START.at(0), lambda _: alpha, count=True)
 
     def start_from(self, topics: Tensor, shares: Tensor) -> Tensor:
         """Fix `topics` (S, K, V) as the table, draw each token under `shares` (S, D, K), and return
@@ -123,32 +117,27 @@ class Chain:
         self.table[..., : topics.shape[1]] = topics.mT.clamp(min=1e-20)
         totals = torch.ones_like(self.table[:, 0]).contiguous()
         real = torch.arange(self.width, device=self.device) < self.num_topics[:, None, None]
-        for block, own in zip(self.blocks, self.topics, strict=True):
-            mass = pad(shares[:, block.rows].float(), (0, self.width - shares.shape[2]))
-            alpha = (mass + 1e-6) * real * 2.0**30
-            sweep(
-                block, own, self.table, totals, alpha, self._none_held, self.num_topics, self.seeds,
-                Stream.START.at(1),
-            )  # fmt: skip
+
+        def alpha(block: Block) -> Tensor:
+            own = shares[:, block.rows].to(self.device, torch.float32)
+            return (pad(own, (0, self.width - shares.shape[2])) + 1e-6) * real * 2.0**30
+
+        self._sweep(totals, Stream.START.at(1), alpha)
         return totals
 
     def burn_in(self, prior: WordPrior, step: int, heat: float, active: Tensor) -> None:
         """Sweep the `active` seeds on frozen counts less the token's own: quick, but not exact."""
         totals = prior.frozen(self.counts, self.table, heat)
-        self._sweep(totals, self._all_held, self.num_topics * active, Stream.BURN_IN.at(step))
-        self.recount()
+        self._sweep(totals, Stream.BURN_IN.at(step), self._alpha, active, count=True)
 
     def exact(self, prior: WordPrior, step: int) -> None:
         """Draw the topics, then sweep: the partially collapsed chain, whose target is exact."""
-        self.given_table(
-            prior.drawn(self.counts, self.table, self.seeds, Stream.TOPICS.at(step)), step
-        )
-        self.recount()
+        totals = prior.drawn(self.counts, self.table, self.seeds, Stream.TOPICS.at(step))
+        self._sweep(totals, Stream.EXACT.at(step), self._alpha, count=True)
 
     def given_table(self, totals: Tensor, step: int) -> None:
         """Sweep with `table` / `totals` (S, W) held fixed as the topics."""
-        held = [self._none_held] * len(self.blocks)
-        self._sweep(totals, held, self.num_topics, Stream.EXACT.at(step))
+        self._sweep(totals, Stream.EXACT.at(step), self._alpha)
 
     def learn(self, prior: WordPrior, active: Tensor) -> Tensor:
         """Update both priors. Returns log p(z) and log p(w | z), float64 (2, S)."""
@@ -157,26 +146,59 @@ class Chain:
 
     def document_statistics(self) -> Tensor:
         """What the document prior learns from, summed over the blocks."""
-        plain = (replace(block, weights=None) for block in self.blocks)
-        parts = map(self.document_prior.statistics, plain, self.topics)
-        statistics = next(parts)
-        for part in parts:
-            statistics += part
-        self.team.add_up(statistics := statistics.contiguous())
-        return statistics
+        sums: list[Tensor] = []
 
-    def _sweep(self, totals: Tensor, held: list[Tensor], num_topics: Tensor, stream: int) -> None:
-        for block, topics, own in zip(self.blocks, self.topics, held, strict=True):
-            alpha = self.document_prior.alpha(block)
-            alpha = alpha if block.weights is None else alpha * self.mean_weight
-            sweep(block, topics, self.table, totals, alpha, own, num_topics, self.seeds, stream)
+        def add(block: Block, topics: Tensor) -> None:
+            part = self.document_prior.statistics(replace(block, weights=None), topics)
+            sums[:] = [sums[0].add_(part) if sums else part.contiguous()]
 
-    def recount(self) -> None:
-        """The one place in a sweep where blocks and ranks meet."""
-        self.counts.zero_()
-        for block, topics in zip(self.blocks, self.topics, strict=True):
+        self.blocks.each(add, self.topics)
+        self.team.add_up(sums[0])
+        return sums[0]
+
+    def _alpha(self, block: Block) -> Tensor:
+        alpha = self.document_prior.alpha(block)
+        return alpha if block.weights is None else alpha * self.mean_weight
+
+    def _sweep(
+        self, totals: Tensor, stream: int, alpha: Callable[[Block], Tensor],
+        burning: Tensor | None = None, *, count: bool = False,
+    ) -> None:  # fmt: skip
+        """The seeds that are `burning`, whose table holds the documents' own counts; or all."""
+        sizes = self.num_topics if burning is None else self.num_topics * burning
+
+        def redraw(block: Block, topics: Tensor) -> None:
+            held = self._none_held if burning is None else self._all_held
+            if burning is not None and block.multiplicity is not None:
+                held = (block.multiplicity > 0).float()
+            sweep(block, topics, self.table, totals, alpha(block), held, sizes, self.seeds, stream)
+
+        if count and self.blocks.streamed:  # so that a block travels once
+            self.recount(redraw)
+            return
+        self.blocks.each(redraw, self.topics, changed=1)
+        if count:
+            self.recount()
+
+    def recount(self, first: Callable[[Block, Tensor], None] | None = None) -> None:
+        """The one place in a sweep where blocks and ranks meet. `first` redraws a block."""
+
+        def count(block: Block, topics: Tensor) -> None:
+            if first:
+                first(block, topics)
             tally(block, topics, self.counts)
+
+        self.counts.zero_()
+        self.blocks.each(count, self.topics, changed=int(first is not None))
         self.team.add_up(self.counts)
+
+
+def _block(tokens: Tokens, weights: Tensor | None, times: Any, rows: slice, device: Any) -> Block:
+    times = None if times is None else times[:, rows].contiguous().to(device)
+    offsets = tokens.offsets[rows.start : rows.stop + 1]
+    return Block.of(
+        tokens.words, offsets, device, first_doc=rows.start, weights=weights, multiplicity=times
+    )
 
 
 def count_type(most: int) -> torch.dtype:

@@ -4,6 +4,7 @@ A fit is a fixed series of stages, each one run of an engine. On resuming, whate
 them is computed again, and each engine takes up its saved state in place of its start.
 """
 
+import copy
 import os
 import time
 import zipfile
@@ -20,6 +21,7 @@ import torch
 from torch import nn
 
 from ..data import checks, folders
+from .blocks import Rows
 from .history import History
 from .ranks import ALONE, Team, team
 
@@ -121,7 +123,7 @@ class Stage:
                 if file.testzip():  # torch.load reads no checksums
                     raise zipfile.BadZipFile("a checksum is wrong")
             with torch.serialization.safe_globals([History, *self.records]):
-                saved = torch.load(str(path), _onto_this_device, weights_only=True)
+                saved = torch.load(str(path), _onto_this_device, weights_only=True, mmap=True)
         except (zipfile.BadZipFile, UnpicklingError, FileNotFoundError) as error:
             raise CheckpointError(
                 f"The checkpoint in {self.folder} is damaged ({str(error)[:100]}). Choose another "
@@ -174,6 +176,8 @@ def _state_of(holder: Any) -> dict[str, Any]:
             return torch.from_numpy(value)
         if isinstance(value, np.generic):
             return value.item()
+        if isinstance(value, Rows):
+            return list(value)
         return _state_of(value) if _is_holder(value) else value
 
     return {name: stored(getattr(holder, name)) for name in names}
@@ -184,5 +188,10 @@ def _restore(holder: Any, state: dict[str, Any]) -> None:
         own = getattr(holder, name, None)
         if _is_holder(own) and value is not None:
             _restore(own, value)
+        elif isinstance(own, Rows):  # into its own home, with the seeds that were still active
+            own[:] = [
+                mine[: len(saved)].copy_(saved) for mine, saved in zip(own, value, strict=True)
+            ]
         else:
+            value = copy.deepcopy(value)  # it is mapped from a file that will be deleted
             setattr(holder, name, value.numpy() if isinstance(own, np.ndarray) else value)

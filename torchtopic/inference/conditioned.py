@@ -6,6 +6,7 @@ so the shorter the documents.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,11 +15,11 @@ from torch import Tensor
 from torchtopic_kernels.block import Block
 from torchtopic_kernels.doc_counts import add_doc_counts
 
-from ..data import checks
+from ..data import room
 from ..data.tokens import Tokens
 from ..nn.regression_prior import RegressionAlpha
 from .chain import Chain
-from .draws import dirichlet_shares
+from .draws import draw_into
 
 BURN_IN, EVERY = 16, 2  # sweeps; the prior is drawn anew after each `EVERY`
 
@@ -51,8 +52,8 @@ class Conditioned:
         noisy: bool = True,
     ) -> None:
         (_, num_levels, size, words), device = topics.shape, topics.device
-        needed = len(seeds) * size * (48 * len(tokens) + 24 * design.shape[1] ** 2)
-        checks.memory("Conditioning", needed, "Use fewer terms, or condition=False.", device)
+        needed = len(seeds) * size * (16 * len(tokens) + 24 * design.shape[1] ** 2)
+        room.require("Conditioning", needed, "Use fewer terms, or condition=False.", device)
         if num_levels > 1:
             shifted = tokens.words + np.repeat(levels * words, tokens.lengths).astype(np.int32)
             tokens = replace(tokens, vocabulary=tokens.vocabulary * num_levels, words=shifted)
@@ -72,26 +73,33 @@ class Conditioned:
     def draws(self, count: int) -> Iterator[Tensor]:
         """Shares (S, D, K) from the posterior."""
         self._advance(BURN_IN)
+        chain = self.chain
         for draw in range(count):
             self._advance(EVERY)
-            parts = [
-                dirichlet_shares(block, own, self._alpha(block), self.chain.seeds, draw)
-                for block, own in zip(self.chain.blocks, self.chain.topics, strict=True)
-            ]
-            yield torch.cat(parts, 1)
+            shares = self._zeros()
+            chain.blocks.each(
+                partial(draw_into, shares, self._alpha, chain.seeds, draw), chain.topics
+            )
+            yield shares
 
     def mean(self, burn_in: int, count: int) -> Tensor:
         """The posterior mean (S, D, K), over `count` states."""
         self._advance(burn_in)
-        chain = self.chain
-        total = chain.table.new_zeros(len(chain.seeds), chain.num_docs, self.size)
+        total = self._zeros()
+
+        def add(block: Block, topics: Tensor) -> None:
+            alpha = self._alpha(block)
+            add_doc_counts(block, topics, counts := torch.zeros_like(alpha, dtype=torch.int32))
+            mass = counts + alpha
+            total[:, block.rows] += mass / mass.sum(-1, keepdim=True)
+
         for _ in range(count):
             self._advance(EVERY)
-            for block, own in zip(chain.blocks, chain.topics, strict=True):
-                alpha = self._alpha(block)
-                add_doc_counts(block, own, counts := torch.zeros_like(alpha, dtype=torch.int32))
-                total[:, block.rows] += (counts + alpha) / (counts + alpha).sum(-1, keepdim=True)
-        return total / count
+            self.chain.blocks.each(add, self.chain.topics)
+        return total.div_(count)
+
+    def _zeros(self) -> Tensor:
+        return self.chain.table.new_zeros(len(self.chain.seeds), self.chain.num_docs, self.size)
 
     def _alpha(self, block: Block) -> Tensor:
         return self.prior.alpha(block)[..., : self.size].contiguous()

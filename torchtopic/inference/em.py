@@ -17,9 +17,10 @@ from torchtopic_kernels.newton.reference import shares
 from ..data.described import Described
 from ..data.whitening import one_of_each
 from ..nn.logistic_normal import LogisticNormal
+from .blocks import Rows, of_bags
 from .history import History
 from .loop import Loop
-from .m_step import Pooled, Statistics, update_prior, update_topics
+from .m_step import Pooled, Statistics, moments, update_prior, update_topics
 from .ranks import team
 
 
@@ -41,7 +42,8 @@ class EM(Loop):
     ) -> None:
         """`multiplicity` (S, D) says how many times each seed counts each document."""
         super().__init__(len(network.word_logits))
-        self.multiplicity, self.team = multiplicity, team(len(documents))
+        self.multiplicity = None if multiplicity is None else multiplicity.to(network.word_logits)
+        self.team = team(len(documents))
         # Without it, a level whose few documents all lack a topic has a coefficient of -infinity.
         anchor = one_of_each(documents.design)
         anchor[0] = anchor[:, 0] = 0
@@ -54,18 +56,26 @@ class EM(Loop):
 
     def _prepare(self) -> None:
         seeds, _, size = self.network.word_logits.shape
-        self.blocks: list[tuple[Bags, Tensor]] = []
         own = self.team.rows(self.documents.counts.indptr)
-        for rows, bags, design in self.documents.blocks(seeds * size, self.device, own):
-            times = None if self.multiplicity is None else self.multiplicity[:, rows].to(design)
-            self.blocks.append((replace(bags, multiplicity=times), design))
-        self.carried = [self.network.mean(design) for _, design in self.blocks]  # eta
+        self.blocks = of_bags(self.documents, own, seeds * size, self.device, seeds * size)
+        self.carried: Any = self.blocks.by_document(seeds, size - 1)  # eta
+        self.blocks.each(
+            lambda block, eta: eta.copy_(self.network.mean(block[2])), self.carried, changed=1
+        )
 
     def step(self) -> None:
         sums, table = Statistics.zeros(self.network), self.network.table()
         totals = table.new_zeros(2, len(table), dtype=torch.float64)
-        for (bags, design), eta in zip(self.blocks, self.carried, strict=True):
-            totals += self._expect(bags, design, table, eta, 1 if self.done else 2, 0, sums)
+
+        def expect(block: tuple[slice, Bags, Tensor], eta: Tensor) -> None:
+            rows, bags, design = block
+            if self.multiplicity is not None:
+                bags = replace(bags, multiplicity=self.multiplicity[:, rows].contiguous())
+            moved, steps = eta.clone(), 1 if self.done else 2
+            totals.add_(self._expect(bags, design, table, moved, steps, 0, sums))
+            eta.copy_(moved)
+
+        self.blocks.each(expect, self.carried, changed=1)
         self.team.add_up(totals, *vars(sums).values())
         before = [parameter.clone() for parameter in self.network.parameters()]
         self._maximise(sums, 0)
@@ -83,15 +93,16 @@ class EM(Loop):
         evidence, spread = newton(
             bags, table, mean, precision, eta, steps, tolerance, spread=bool(sums)
         )
+        evidence = evidence.double() + self.network.log_normaliser()[:, None]
+        times = bags.times(len(table)).double()
+        totals = torch.stack([(times * evidence).sum(1), times @ bags.lengths.double()])
         if sums:
             theta = shares(eta)
             variance = logit_variance(theta, bags.lengths, precision)
-            sums.words += expected(bags, theta, variance, table)[..., : theta.shape[2]]
-            sums.add_moments(design, eta - mean, self.network.coefficients, bags.multiplicity)
-            sums.spread += spread
-        evidence = evidence.double() + self.network.log_normaliser()[:, None]
-        times = bags.times(len(table)).double()
-        return torch.stack([(times * evidence).sum(1), times @ bags.lengths.double()])
+            words = expected(bags, theta, variance, table)[..., : theta.shape[2]]
+            own = moments(design, eta - mean, self.network.coefficients, bags.multiplicity)
+            sums.add(words, *own, spread)
+        return totals
 
     def _maximise(self, sums: Statistics, damping: float) -> None:
         update_topics(self.network, sums.words)
@@ -119,10 +130,11 @@ class EM(Loop):
     def _retire(self, finished: list[bool]) -> None:
         places = self._set_aside(self.network, self.result, finished)
         self.active = [seed for seed, done in zip(self.active, finished, strict=True) if not done]
-        self.carried = [tensor[places] for tensor in self.carried]
-        for place, (bags, design) in enumerate(self.blocks):
-            if bags.multiplicity is not None:
-                self.blocks[place] = replace(bags, multiplicity=bags.multiplicity[places]), design
+        self.multiplicity = None if self.multiplicity is None else self.multiplicity[places]
+        if isinstance(self.carried, Rows):
+            self.carried.keep_seeds(places)
+        else:
+            self.carried = [tensor[places] for tensor in self.carried]
         self.pooled = Pooled(self.pooled.noise[places], self.pooled.slopes[places])
 
 
@@ -149,15 +161,14 @@ class MinibatchEM(EM):
 
     def _prepare(self) -> None:
         self.batches = enumerate(minibatches(len(self.documents), self.batch_size))
-        sample = self.documents[next(minibatches(len(self.documents), self.SAMPLE, seed=1))]
-        self.blocks = [sample.on(self.device)]
+        self.sample = self.documents[next(minibatches(len(self.documents), self.SAMPLE, seed=1))]
         self.carried = list(vars(Statistics.zeros(self.network)).values())
 
     def step(self) -> None:
         batch = next(rows for turn, rows in self.batches if turn == self.done)  # also on resuming
         sums = Statistics.zeros(self.network)
         if len(own := batch[self.team.rank :: self.team.size]):
-            self._infer(*self.documents[own].on(self.device), sums)
+            self._infer(self.documents[own], sums)
         self.team.add_up(*vars(sums).values())
         weight = (self.RECENCY + 1) / (self.RECENCY + 1 + self.done)
         scale = len(self.documents) / len(batch)
@@ -167,12 +178,18 @@ class MinibatchEM(EM):
         columns = self.documents.design.shape[1]
         self._maximise(Statistics(*self.carried), weight * columns / len(batch))
 
-    def _infer(self, bags: Bags, design: Tensor, sums: Statistics | None) -> Tensor:
-        table, eta = self.network.table(), self.network.mean(design)
-        return self._expect(bags, design, table, eta, self.STEPS, self.NEAR, sums)
+    def _infer(self, documents: Described, sums: Statistics | None) -> Tensor:
+        table, found = self.network.table(), []
+
+        def expect(block: tuple[slice, Bags, Tensor]) -> None:
+            eta = self.network.mean(block[2])
+            found.append(self._expect(*block[1:], table, eta, self.STEPS, self.NEAR, sums))
+
+        of_bags(documents, slice(0, len(documents)), table[:, 0].numel(), self.device).each(expect)
+        return torch.stack(found).sum(0)
 
     def _record(self) -> None:
-        objective, tokens = self._infer(*self.blocks[0], None)
+        objective, tokens = self._infer(self.sample, None)
         self.team.agree(objective := objective / tokens)
         self.unread.append((self.done, objective))
         super()._record()

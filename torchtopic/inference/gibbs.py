@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchtopic_kernels.block import padded
+from torchtopic_kernels.block import Block, padded
 from torchtopic_kernels.doc_counts import add_doc_counts
 from torchtopic_kernels.sums import ordered_sum
 
-from ..data import checks
+from ..data import checks, room
 from ..data.tokens import Tokens
 from ..nn.word_priors import WordPrior
 from .chain import Chain, count_type
 from .checkpoints import Stage
-from .draws import keep, kept_bytes, room_for_draws
+from .draws import kept_bytes, room_for_draws
 from .history import History
 from .pilot import Pilot, with_spares
 from .progress import progress_bar
@@ -25,13 +25,12 @@ from .schedule import Schedule
 def check_memory(
     tokens: Tokens, num_topics: int, num_seeds: int, draws: int, device: torch.device
 ) -> None:
-    """Refuse a fit whose tables, shares and assignments cannot all be held."""
+    """Refuse a fit whose tables cannot be held. What grows with the corpus finds its own room."""
     by_word = 16 * (padded(num_topics) + with_spares(num_topics))
-    cells = by_word * len(tokens.vocabulary) + 12 * padded(num_topics) * len(tokens)
-    assignments = 2 * len(tokens.words) + kept_bytes(len(tokens.words), num_topics, draws)
-    checks.memory(
+    kept = kept_bytes(len(tokens.words), num_topics, draws)
+    room.require(
         "This fit",
-        num_seeds * (cells + assignments) + 4 * len(tokens.words),
+        num_seeds * (by_word * len(tokens.vocabulary) + kept),
         "Lower num_topics or the number of seeds, or shrink the vocabulary by min_df or max_words.",
         device,
     )
@@ -76,10 +75,7 @@ class Gibbs:
         self.active = torch.ones(seeds, dtype=torch.bool, device=chain.device)
         kind = count_type(chain.most_count * schedule.draws)
         self.word_sums = torch.zeros_like(chain.counts, dtype=kind)
-        self.doc_sums = [
-            chain.counts.new_zeros(seeds, block.num_docs, chain.width, dtype=torch.int32)
-            for block in chain.blocks
-        ]
+        self.doc_sums = chain.blocks.by_document(seeds, chain.width, torch.int32)
         self.kept = room_for_draws(chain, schedule.draws if self.keep_draws else 0)
 
     @property
@@ -145,13 +141,16 @@ class Gibbs:
             self._learn()
         if schedule.keeps(self.sampled):
             self.word_sums += chain.counts
-            for block, topics, sums in zip(chain.blocks, chain.topics, self.doc_sums, strict=True):
-                add_doc_counts(block, topics, sums)
-            keep(chain, self.kept, self.draws)
+            chain.blocks.each(self._keep, self.doc_sums, chain.topics, changed=1)
             self.draws += 1
             chain.document_prior.record()
         if self.sampled == schedule.exact:
             chain.document_prior.conclude()
+
+    def _keep(self, block: Block, sums: Tensor, topics: Tensor) -> None:
+        if self.draws < self.kept.shape[1]:
+            self.kept[:, self.draws, block.tokens] = topics
+        add_doc_counts(block, topics, sums)
 
     def _learn(self) -> None:
         self._unread.append(self.chain.learn(self.prior, self.active))
@@ -184,13 +183,17 @@ class Gibbs:
     def doc_topic(self) -> Tensor:
         """The mean over the draws, (S, D, W). An empty document has the prior mean."""
         chain = self.chain
-        shares = chain.table.new_zeros(len(chain.seeds), chain.num_docs, chain.width)
-        for block, sums in zip(chain.blocks, self.doc_sums, strict=True):
-            mass = shares[:, block.rows].copy_(sums)
+        shares = room.zeros(
+            "The matrix of shares", (len(chain.seeds), chain.num_docs, chain.width), chain.device
+        )
+
+        def average(block: Block, sums: Tensor) -> None:
             alpha = chain.document_prior.alpha(block) * self.draws
-            lengths = sums.sum(-1, dtype=torch.int32)
-            mass.add_(alpha).div_((lengths + ordered_sum(alpha))[..., None])
-        chain.team.add_up(shares)
+            totals = sums.sum(-1, dtype=torch.int32) + ordered_sum(alpha)
+            shares[:, block.rows] = sums.float().add_(alpha).div_(totals[..., None])
+
+        chain.blocks.each(average, self.doc_sums)
+        chain.team.join(shares, chain.device)
         return shares
 
     def histories(self) -> list[History]:

@@ -4,13 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.newton import least_pivots
 from torchtopic_kernels.newton.reference import CELLS, shares
 
-from ..data import checks
+from ..data import room
 from ..data.described import Described
 from ..nn.laplace import Laplace
 from ..nn.logistic_normal import LogisticNormal, even_covariance
+from .blocks import of_bags
 from .ranks import ALONE, Team
 from .starts import start
 
@@ -23,10 +25,9 @@ def started(
 ) -> LogisticNormal:  # fmt: skip
     """A network at its starting values, for documents that all have tokens."""
     words, columns = documents.counts.shape[1], documents.design.shape[1]
-    # Topics with their statistics and temporaries; eta and the shares; the words.
-    needed = len(seeds) * size * (40 * levels * words + 12 * len(documents))
+    needed = 40 * len(seeds) * size * levels * words  # topics, statistics and temporaries
     remedy = "Lower num_topics or the number of seeds, or shrink the vocabulary by min_df."
-    checks.memory("This fit", needed + 12 * documents.counts.nnz, remedy, device)
+    room.require("This fit", needed, remedy, device)
     if levels * words >= 2**31:
         raise ValueError("Words times levels of content must be under 2^31. Raise min_df.")
     network = LogisticNormal(len(seeds), size, words, columns, levels, device)
@@ -41,11 +42,13 @@ def started(
 def shares_of(laplace: Laplace, documents: Described, team: Team = ALONE) -> Tensor:
     """float32 (S, D, K)."""
     seeds, device = len(laplace.table), laplace.table.device
-    found = torch.zeros(seeds, len(documents), laplace.size, dtype=torch.float32, device=device)
-    own = team.rows(documents.counts.indptr)
-    for rows, bags, design in documents.blocks(seeds * laplace.size, device, own):
-        found[:, rows] = shares(laplace.log_ratios(bags, design))
-    team.add_up(found)
+    found = room.zeros("The matrix of shares", (seeds, len(documents), laplace.size), device)
+
+    def infer(block: tuple[slice, Bags, Tensor]) -> None:
+        found[:, block[0]] = shares(laplace.log_ratios(*block[1:]))
+
+    of_bags(documents, team.rows(documents.counts.indptr), seeds * laplace.size, device).each(infer)
+    team.join(found, device)
     return found
 
 
@@ -54,10 +57,7 @@ def draws_of(laplace: Laplace, documents: Described, num_draws: int, seeds: list
     """Shares from a normal around each document's mode, by its own Hessian: (S, draws, D, K)."""
     size, device = laplace.size, laplace.table.device
     shape = len(seeds), num_draws, len(documents), size
-    checks.memory(
-        "Drawing", 4 * int(np.prod(shape)), "Lower num_draws, or pass fewer rows.", device
-    )
-    found = torch.empty(shape, dtype=torch.float32, device=device)
+    found = room.zeros("Holding the draws", shape, device)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     least = least_pivots(laplace.precision)
     # Blocks do not depend on the number of seeds, so that a replica draws what its batch does.
@@ -71,5 +71,6 @@ def draws_of(laplace: Laplace, documents: Described, num_draws: int, seeds: list
             offsets = torch.linalg.solve_triangular(
                 factor.mT, torch.stack(noise).to(eta), upper=True
             )
-            found[:, :, docs + rows.start] = shares(eta[:, None] + offsets.movedim(3, 1)).float()
+            drawn = shares(eta[:, None] + offsets.movedim(3, 1))
+            found[:, :, (docs + rows.start).to(found.device)] = drawn.to(found)
     return found

@@ -42,18 +42,24 @@ class Statistics:
         zeros = network.word_logits.new_zeros
         return Statistics(*(zeros(seeds, *shape, dtype=torch.float64) for shape in shapes))
 
-    def add_moments(
-        self, design: Tensor, residuals: Tensor, coefficients: Tensor, times: Tensor | None
-    ) -> None:
-        """From x (B, 1 + P) and eta's residuals (S, B, M), which are small enough for float32."""
-        if times is not None:
-            design, residuals = (rows * times[..., None].sqrt() for rows in (design, residuals))
-        gram, cross = (design.mT @ design).double(), (design.mT @ residuals).double()
-        fitted = gram @ coefficients.double()
-        crossed = coefficients.double().mT @ (cross + fitted / 2)
-        self.gram += gram
-        self.cross += cross + fitted
-        self.square += (residuals.mT @ residuals).double() + crossed + crossed.mT
+    def add(self, *parts: Tensor) -> None:
+        for total, part in zip(vars(self).values(), parts, strict=True):
+            total += part
+
+
+def moments(
+    design: Tensor, residuals: Tensor, coefficients: Tensor, times: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Gram, cross and square, from x (B, 1 + P) and eta's residuals (S, B, M).
+
+    Those, unlike eta, are small enough for float32.
+    """
+    if times is not None:
+        design, residuals = (rows * times[..., None].sqrt() for rows in (design, residuals))
+    gram, cross = (design.mT @ design).double(), (design.mT @ residuals).double()
+    fitted = gram @ coefficients.double()
+    crossed = coefficients.double().mT @ (cross + fitted / 2)
+    return gram, cross + fitted, (residuals.mT @ residuals).double() + crossed + crossed.mT
 
 
 def update_topics(network: LogisticNormal, words: Tensor) -> None:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchtopic_kernels.block import Block
+
 from ..data.term_weights import TermWeights
 from ..nn.document_priors import SharedAlpha, even_alpha
 from ..nn.word_priors import START_BETA, FlatBeta
@@ -33,7 +35,7 @@ class Pilot:
         alpha = SharedAlpha(even_alpha(sizes), np.zeros(0, np.int64), learn=False)
         mean_count = torch.tensor(chain.num_tokens / sizes / chain.num_words)
         beta = torch.full((len(sizes), 1), START_BETA, dtype=torch.float64)
-        whole = chain.blocks[0].weights
+        whole = chain.weights
         weights = None if whole is None else TermWeights(whole, chain.mean_weight)
         self.prior = FlatBeta(beta, mean_count, learn=False, weights=weights).to(chain.device)
         self.chain = chain.restarted(sizes, alpha)
@@ -44,17 +46,22 @@ class Pilot:
     def hand_over(self) -> None:
         """Bring each seed down to its K, and leave the result in the target chain."""
         chain = self.chain
+        numbers = torch.full((len(chain.sizes), chain.width), -1, dtype=torch.int16)
         for seed, (wide, size) in enumerate(zip(chain.sizes, self.target.sizes, strict=True)):
-            if wide == size:
-                continue
-            numbers = torch.full((wide,), -1, dtype=torch.int32)
-            numbers[survivors(chain.counts[seed, :, :wide], size)] = torch.arange(size).int()
-            numbers = numbers.to(chain.device)
-            for block, topics in zip(chain.blocks, chain.topics, strict=True):
-                kept = numbers.index_select(0, topics[seed].int())
+            kept = survivors(chain.counts[seed, :, :wide], size) if wide > size else range(size)
+            numbers[seed, kept] = torch.arange(size).short()
+        numbers = numbers.to(chain.device)
+
+        def renumber(block: Block, topics: Tensor) -> None:
+            found = torch.empty_like(topics)
+            for seed, size in enumerate(self.target.sizes):
+                kept = numbers[seed].index_select(0, topics[seed].int())
                 scattered = torch.arange(len(kept), dtype=torch.int32, device=chain.device)
                 scattered.add_(block.first_token % size).remainder_(size)
-                topics[seed] = torch.where(kept < 0, scattered, kept)
+                found[seed] = torch.where(kept < 0, scattered, kept)
+            topics.copy_(found)
+
+        chain.blocks.each(renumber, chain.topics, changed=1)
         self.target.recount()
 
 

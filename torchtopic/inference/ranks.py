@@ -45,6 +45,12 @@ class Team:
                 for work in [dist.all_reduce(own, async_op=True) for own in tensors if own.numel()]:
                     work.wait()
 
+    def join(self, result: Tensor, device: torch.device) -> None:
+        """`add_up` by way of `device`, for a large result that each rank keeps where it can."""
+        for part in result.view(-1).split(2**26) if self.size > 1 else ():
+            self.add_up(own := part.to(device))
+            part.copy_(own)
+
     def agree(self, *tensors: Tensor) -> None:
         """Each contiguous tensor becomes the first rank's."""
         for own in tensors if self.size > 1 else ():

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,12 +16,13 @@ from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.block import padded
 from torchtopic_kernels.expected import expected
 
-from ..data import checks
+from ..data import checks, room
 from ..data.described import Described
 from ..data.tokens import Tokens
 from ..nn.document_priors import SharedAlpha
 from ..nn.word_priors import FlatBeta
 from . import polya, starts
+from .blocks import Blocks, Rows, of_bags
 from .checkpoints import Stage
 from .em import minibatches
 from .history import History
@@ -66,9 +69,9 @@ class Posterior:
 
 
 def check_room(tokens: Tokens, num_topics: int, num_seeds: int, device: torch.device) -> None:
-    """Refuse a fit whose tables and shares cannot all be held."""
-    needed = num_seeds * padded(num_topics) * (56 * len(tokens.vocabulary) + 12 * len(tokens))
-    checks.memory("This fit", needed, "Lower num_topics or the number of seeds.", device)
+    """Refuse a fit whose tables cannot be held."""
+    needed = 56 * num_seeds * padded(num_topics) * len(tokens.vocabulary)
+    room.require("This fit", needed, "Lower num_topics or the number of seeds.", device)
 
 
 class Online:
@@ -82,6 +85,7 @@ class Online:
     STATE: tuple[str, ...] = ("posterior", "done", "objectives")
 
     objective: Tensor  # float64 (S,)
+    carried: Rows | None = None  # the documents' counts, (S, D, K)
 
     def __init__(
         self, posterior: Posterior, tokens: Tokens, learn_alpha: bool, learn_beta: bool,
@@ -113,8 +117,7 @@ class Online:
         for rows in islice(self.batches, min(SOFT_PASSES * self.per_pass, SOFT_UPDATES)):
             table = _table(self.posterior.topics().log())[0]
             words = torch.zeros_like(table)
-            for bags in self._blocks(self.documents[rows]):
-                words += _by_word(bags, self._afresh(bags, table), table)
+            self._blocks(self.documents[rows]).each(partial(self._count, table, words))
             self.team.add_up(words)
             self._move_topics(words, len(rows))
         self.batches = minibatches(len(self.documents), self.batch_size, seed=1)
@@ -167,28 +170,36 @@ class Online:
     def go_on(self, iters: int) -> None:
         """Nothing here depends on the number of passes."""
 
-    def _pass(self) -> Iterator[tuple[list[Bags], int]]:
+    def _pass(self) -> Iterator[tuple[Blocks, int]]:
         """Each update's blocks and number of documents."""
         for rows in islice(self.batches, self.per_pass):
             yield self._blocks(self.documents[rows]), len(rows)
 
-    def _blocks(self, documents: Described) -> list[Bags]:
+    def _blocks(self, documents: Described, kept: int = 0) -> Blocks:
         own = self.team.rows(documents.counts.indptr)
-        blocks = documents.blocks(self.size, self.device, own) if own.start < own.stop else ()
-        return [bags for _, bags, _ in blocks]
+        return of_bags(documents, own, self.size, self.device, kept)
 
-    def _update(self, blocks: list[Bags], num_docs: int, logs: Tensor) -> Tensor:
+    def _count(self, table: Tensor, words: Tensor, block: Any) -> None:
+        words += _by_word(block[1], self._afresh(block[1], table), table)
+
+    def _update(self, blocks: Blocks, num_docs: int, logs: Tensor) -> Tensor:
         """Returns the documents' terms of the bound as they were before it, float64 (S,)."""
         (table, scales), alpha = _table(logs), self.posterior.alpha
         words = torch.zeros_like(table)
         slopes = alpha.new_zeros(2, *alpha.shape, dtype=torch.float64)
         bound = torch.zeros_like(slopes[0, :, 0])
-        for place, bags in enumerate(blocks):
-            found, bounds = self._infer(place, bags, table)
-            words += _by_word(bags, found, table)
-            bound += bounds.sum(1)
+
+        def expect(block: Any, counts: Tensor | None = None) -> None:
+            found, bounds = self._infer(block[1], table, counts)
+            by_word, own = _by_word(block[1], found, table), bounds.sum(1)
             if self.learn_alpha:
-                slopes += polya.slopes(found.counts, alpha)
+                slopes.add_(polya.slopes(found.counts, alpha))
+            words.add_(by_word)
+            bound.add_(own)
+            if counts is not None:
+                counts.copy_(found.counts)
+
+        blocks.each(expect, *([] if self.carried is None else [self.carried]), changed=1)
         self.team.add_up(words, slopes, bound)
         weight, beta = self._move_topics(words, num_docs), self.posterior.beta
         if self.learn_alpha:
@@ -200,8 +211,8 @@ class Online:
         self.posterior = replace(self.posterior, alpha=alpha, beta=beta)
         return bound + (words.sum(2).double() * scales).sum(1)
 
-    def _infer(self, place: int, bags: Bags, table: Tensor) -> tuple[Ascent, Tensor]:
-        """The E-step of an update's block at `place`, and each document's bound (S, D)."""
+    def _infer(self, bags: Bags, table: Tensor, last: Any) -> tuple[Ascent, Tensor]:
+        """The E-step from the `last` counts, if any, and each document's bound (S, D)."""
         found = self._afresh(bags, table)
         return found, self._bounds(found)
 
@@ -236,18 +247,18 @@ class Whole(Online):
 
     def start(self, seeds: list[int]) -> None:
         super().start(seeds)
-        self.blocks = self._blocks(self.documents)
-        self.carried: dict[int, Tensor] = {}  # each block's counts, (S, D, K)
+        self.blocks = self._blocks(self.documents, len(seeds) * self.size)
+        self.carried = self.blocks.by_document(len(seeds), self.size)
 
-    def _pass(self) -> Iterator[tuple[list[Bags], int]]:
+    def _pass(self) -> Iterator[tuple[Blocks, int]]:
         yield self.blocks, len(self.documents)
 
-    def _infer(self, place: int, bags: Bags, table: Tensor) -> tuple[Ascent, Tensor]:
+    def _infer(self, bags: Bags, table: Tensor, last: Any) -> tuple[Ascent, Tensor]:
         """The better of a fresh ascent, which can regain a topic, and a step from the last."""
-        found, bounds = super()._infer(place, bags, table)
-        if place in self.carried:
+        found, bounds = super()._infer(bags, table, last)
+        if self.done:
             alpha = self.posterior.alpha
-            onward = ascend(bags, table, alpha, self.carried[place] + alpha[:, None], 1, 0)
+            onward = ascend(bags, table, alpha, last + alpha[:, None], 1, 0)
             others = self._bounds(onward)
             better, bounds = others > bounds, torch.maximum(others, bounds)
             found = Ascent(
@@ -255,7 +266,6 @@ class Whole(Online):
                 torch.where(better[..., None], onward.counts, found.counts),
                 torch.where(better, onward.evidence, found.evidence),
             )
-        self.carried[place] = found.counts
         return found, bounds
 
 

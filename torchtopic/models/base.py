@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from torchtopic_kernels.block import MAX_TOPICS
 
-from ..data import checks, folders
+from ..data import checks, folders, room
 from ..data.batches import Batch
 from ..data.corpus import Corpus
 from ..data.covariates import Covariates
@@ -303,9 +303,11 @@ class TopicModel(nn.Module, ABC):
 
     def _create_shares(self) -> None:
         shape = len(self.seeds), len(self.lengths), self.num_topics
-        self.register_buffer(
-            "shares", self.lengths.new_zeros(shape, dtype=torch.float32), persistent=False
-        )
+        shares = room.zeros("The matrix of shares", shape, self.device)
+        if shares.device != self.device:
+            checks.warn("The model moves to the CPU, to be with its shares.")
+            self.cpu()
+        self.register_buffer("shares", shares, persistent=False)
 
     def _state(self) -> dict[str, Tensor]:
         tensors = [*self.named_parameters(), *self.named_buffers()]
@@ -371,6 +373,12 @@ class TopicModel(nn.Module, ABC):
 
     def _by_seed(self, values: Any) -> Any:
         return values if isinstance(self.seed, list) else values[0]
+
+    def _returned(self, found: Tensor) -> Tensor:
+        """From the working device to the model's. What had no room on a GPU stays on the host."""
+        return self._by_seed(
+            found if self._working_device == self.device else found.to(self.device)
+        )
 
     def _stacked(self, frames: list["DataFrame"]) -> "DataFrame":
         frames = [tables.with_names(frame, self.topic_names) for frame in frames]

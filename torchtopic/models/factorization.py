@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from ..data import checks
+from ..data import checks, room
 from ..data.batches import Batch
 from ..inference.history import History
 from ..inference.svd import normal
@@ -169,7 +169,7 @@ class Factorization(TopicModel):
 
     def _check_size(self, shape: tuple[int, int], used_words: int) -> None:
         needed = 4 * COPIES * len(self.seeds) * sum(shape) * self.num_topics
-        checks.memory("The fit", needed, "Use fewer topics or seeds.", self._working_device)
+        room.require("The fit", needed, "Use fewer topics or seeds.", self._working_device)
         if self.num_topics > min(shape[0], used_words):
             checks.warn(
                 f"num_topics is {self.num_topics:,} but the corpus has {shape[0]:,} documents with "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors.torch import load_file, save_file
 
-from ..data import checks, folders
+from ..data import checks, folders, room
 from ..data.covariates import Covariates
 from ..data.text import TextSettings, Tokenizer
 from ..inference.history import History
@@ -46,8 +46,11 @@ def load(
     with folders.reading(folder, MANIFEST) as saved:
         kind = models[checks.one_of("its kind of model", saved["model"], models)]
         model, settings = kind(**saved["settings"], device="cpu"), saved["text_settings"]
-        # Cloned, since the tensors are otherwise views of a file that may be replaced.
-        state = {name: tensor.clone() for name, tensor in load_file(folder / TENSORS).items()}
+        # Copied, since the tensors are otherwise views of a file that may be replaced.
+        state = {
+            name: room.zeros(f"The model's {name}", own.shape, room.CPU, own.dtype).copy_(own)
+            for name, own in load_file(folder / TENSORS).items()
+        }
         if saved["sizes"]["documents"] != len(state["lengths"]):
             raise ValueError("its number of documents does not fit its tensors.")
         model.covariates = Covariates.from_json(saved.get("covariates", {}))

@@ -155,7 +155,7 @@ class Logistic(WithCovariates):
         """
         documents = self._described(corpus, prevalence, content, data)
         found = shares_of(self._frozen(amortized=True), documents)
-        return self._by_seed(distributions("The topic shares", found).to(self.device))
+        return self._returned(distributions("The topic shares", found))
 
     @full_precision()
     def draw_theta(
@@ -176,7 +176,7 @@ class Logistic(WithCovariates):
             corpus = self._training_documents("draw_theta") if corpus is None else corpus
             documents = self._described(corpus, prevalence, content, data)
         found = draws_of(self._frozen(amortized=False), documents, num_draws, self.seeds)
-        return self._by_seed(distributions("The draws", found).to(self.device))
+        return self._returned(distributions("The draws", found))
 
     @property
     def theta_draws(self) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchtopic_kernels.bags import Bags
 
-from ..data import checks
+from ..data import checks, room
 from ..data.corpus import Corpus
 from ..embedding.vectors import Vectors
 from ..inference.descent import Descent
@@ -126,7 +126,7 @@ class Neural(Embedded):
         by_word, by_doc = 6 * sizes["width"] + 16 * self.num_topics, 2 * self.num_topics
         needed = 4 * len(seeds) * (by_word * words + by_doc * len(corpus) + 24 * self.num_topics**2)
         remedy = "Use fewer topics or seeds, or shrink the vocabulary by min_df or max_words."
-        checks.memory("The fit", needed, remedy, device)
+        room.require("The fit", needed, remedy, device)
         network = self._network(seeds, words, sizes).to(device)
         return network, self._start(network, corpus, vectors, seeds, times)
 

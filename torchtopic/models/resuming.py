@@ -18,7 +18,7 @@ from ..inference.checkpoints import kept_in
 from ..inference.ranks import team
 from ..nn.precision import Function
 
-LAYOUT = 1  # of the engines' states; a checkpoint of another is refused
+LAYOUT = 2  # of the engines' states; a checkpoint of another is refused
 NAME_COLUMNS = ("prevalence", "content", "time")
 PROBE = "The council voted to raise the budget for buses."
 

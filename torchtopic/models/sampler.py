@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data import checks
+from ..data import checks, room
 from ..data.batches import Batch
 from ..data.corpus import Corpus
 from ..data.covariates import Covariates
 from ..data.term_weights import TermWeights
+from ..data.tokens import runs
 from ..inference import draws
 from ..inference.ranks import ALONE, working_as
 from ..inference.sampling import Job, Outcome, sample
@@ -30,6 +31,7 @@ from .outputs import distributions
 from .resuming import resumable
 
 REFIT_SWEEPS = 150  # for a resample, whose topics only need to be matched and averaged
+ALPHA_CELLS = 2**22  # computed at once
 
 
 @dataclass(frozen=True)
@@ -137,12 +139,12 @@ class Sampler(TopicModel):
                 self._theta_draws = self._from_kept()
             else:
                 self._theta_draws = self._redrawn(self._training_documents("draw_theta"))
-        return self._by_seed(self._theta_draws.to(self.device))
+        return self._returned(self._theta_draws)
 
     def draw_theta(self, corpus: Any, **covariates: Any) -> Tensor:
         """Draws (25, D, K) of any documents' shares, with the fitted topics held fixed."""
         self._require_built()
-        return self._by_seed(self._redrawn(corpus, DRAWS, covariates).to(self.device))
+        return self._returned(self._redrawn(corpus, DRAWS, covariates))
 
     def _prepare(self, corpus: Any) -> Prepared:
         return Prepared(self._training_corpus(corpus))
@@ -210,7 +212,8 @@ class Sampler(TopicModel):
         self.kept, self.histories = kept.to(self.kept), found.histories[rows]
         self._take_priors(found.document_prior, found.word_prior, rows)
         if self.sizes["alphas"]:
-            self.kept_alpha.copy_(self._alpha_of(prepared.rows))
+            for rows in runs(np.arange(len(self.lengths) + 1), max(1, ALPHA_CELLS // size)):
+                self.kept_alpha[:, rows] = self._alpha_of(cast(np.ndarray, prepared.rows)[rows])
 
     def _install(self, prepared: Prepared, **sizes: int) -> None:
         self.covariates, self.learned = prepared.covariates, prepared.learned
@@ -287,7 +290,8 @@ class Sampler(TopicModel):
         self.register_buffer("kept", kept, persistent=False)
         self._buffers.pop("kept_alpha", None)
         if self.sizes.get("alphas"):
-            self.register_buffer("kept_alpha", torch.ones_like(self.shares), persistent=False)
+            alpha = room.zeros("The documents' alpha", self.shares.shape, self.device).fill_(1)
+            self.register_buffer("kept_alpha", alpha.to(self.device), persistent=False)
         self._theta_draws = None
 
     def _topics(self) -> Tensor:

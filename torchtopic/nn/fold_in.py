@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 from torchtopic_kernels.block import padded
 from torchtopic_kernels.fold_in import fold_in, reference
 
+from ..data import room
 from ..data.tokens import Tokens, runs
 
 BLOCK_CELLS = 2**26  # words of documents, times topics, between two chances for Ctrl-C
@@ -16,7 +17,8 @@ BLOCK_CELLS = 2**26  # words of documents, times topics, between two chances for
 def shares_of_tokens(tokens: Tokens, topic_word: Tensor, alpha: Tensor) -> Tensor:
     """Topics (S, K, V) and alpha (S, 1 or D, K) -> shares (S, D, K)."""
     table, prior = _padded(topic_word.float(), alpha.float())
-    counts, shares = tokens.counts, alpha.new_empty(len(alpha), len(tokens), alpha.shape[2])
+    counts, shape = tokens.counts, (len(alpha), len(tokens), alpha.shape[2])
+    shares = room.zeros("The matrix of shares", shape, alpha.device, alpha.dtype)
     for rows in runs(counts.indptr, max(1, BLOCK_CELLS // table[:, 0].numel())):
         part = counts[rows]
         arrays = part.indptr.astype(np.int64), part.indices.astype(np.int32), part.data.astype("f4")

@@ -18,6 +18,7 @@ from .seated_priors import SeatedPrior, rounded
 from .streams import Stream
 
 PAIR_CELLS = 2**23
+HELD_CELLS = 2**27  # of alpha; that of later documents is computed for each sweep
 
 
 class RegressionAlpha(SeatedPrior):
@@ -62,7 +63,7 @@ class RegressionAlpha(SeatedPrior):
         super().__init__(seeds, start.shape[1])
         x, start = self.on_grid(design), start.cpu().double()
         self.noisy = noisy
-        self._alphas: dict[int, Tensor] = {}
+        self._alphas: dict[tuple[int, int], Tensor] = {}
         self._all_pairs: Tensor | None = None
         precision = rounded(torch.from_numpy(one_of_each(design[used])), 16) / self.SCALE**2
         centre = pad(rounded(start.log(), 20)[:, None], (0, 0, 0, x.shape[1] - 1))
@@ -84,13 +85,16 @@ class RegressionAlpha(SeatedPrior):
         return rounded(torch.from_numpy(design).double(), 8)
 
     def alpha(self, block: Block) -> Tensor:
-        if block.first_doc not in self._alphas:
-            logs = (self.design[block.rows] @ pad(self.coefficients, self.spare)).float()
-            found = self._alphas[block.first_doc] = logs.clamp_(self.LOWEST, self.HIGHEST).exp_()
-            found[..., self.size :] = 0
-            if self.clusters is not None:
-                found *= pad(self.boosts, self.spare)[:, self.clusters[block.rows]]
-        return self._alphas[block.first_doc]
+        if (found := self._alphas.get(key := (block.first_doc, block.num_docs))) is not None:
+            return found
+        logs = (self.design[block.rows] @ pad(self.coefficients, self.spare)).float()
+        found = logs.clamp_(self.LOWEST, self.HIGHEST).exp_()
+        found[..., self.size :] = 0
+        if self.clusters is not None:
+            found *= pad(self.boosts, self.spare)[:, self.clusters[block.rows]]
+        if not self._alphas or block.rows.stop * found[:, 0].numel() <= HELD_CELLS:
+            self._alphas[key] = found
+        return found
 
     def statistics(self, block: Block, topics: Tensor) -> Tensor:
         """Float64 sums (S, ., K) of t and the rates alpha w: by cluster, or times x and x x'.
