@@ -7,12 +7,14 @@ import torch
 from sklearn.cluster import Birch
 from sklearn.decomposition import TruncatedSVD
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import NearestCentroid
 
 import torchtopic as tt
 from torchtopic.embedding import reducers
 from torchtopic.models import MODELS
 
 from .. import toy as toy_data
+from .test_folders import edit
 
 VECTORS, TRUTH = toy_data.encode(toy_data.texts()), np.arange(60) % 3
 WITH_OUTLIERS = np.where(np.arange(60) < 9, -1, TRUTH)
@@ -92,15 +94,52 @@ def test_the_rows_order_plays_no_part(planted):
     assert adjusted_rand_score(first.labels.cpu()[order], second.labels.cpu()) == 1
 
 
-def test_outliers_are_told_by_their_distance(planted):
+@pytest.mark.parametrize("metric", reducers.METRICS)
+def test_outliers_are_told_by_their_distance(planted, metric):
     corpus, vectors, truth = planted
-    model = tt.BERTopic().fit(corpus[:700], vectors[:700], labels=truth[:700])
+    model = tt.BERTopic(metric=metric).fit(corpus[:700], vectors[:700], labels=truth[:700])
     found = model.predict(corpus[700:], embeddings=vectors[700:]).cpu().numpy()
     assert ((found < 0) == (truth[700:] < 0)).mean() > 0.98
     assert model.predict(["a"], embeddings=np.zeros((1, 32))).tolist() == [-1]
     assert (model.reduce_outliers().predict(corpus, embeddings=vectors) < 0).sum() < (
         truth < 0
     ).sum() / 3
+
+
+@pytest.mark.parametrize(("unit", "shift"), [(1, 0), (1e-3, 0), (1, 1e4)])
+def test_euclidean_memberships_tell_clusters_on_one_ray_apart(kind, tmp_path, unit, shift):
+    rng, truth = np.random.default_rng(0), np.arange(240) % 4
+    points = 10 * (1 + truth[:, None]) + rng.normal(size=(240, 3))
+    points, new = (unit * own + shift for own in (points, rng.uniform(-30, 80, (200, 3))))
+    settings = {"metric": "euclidean", "reducer": "none"}
+    model = kind(**settings).fit(["word"] * 240, points)
+    assert model.labels.tolist() == model.doc_topic.argmax(1).tolist() == truth.tolist()
+    peer = NearestCentroid().fit(points, truth)
+    gaps = np.linalg.norm(points - peer.centroids_[truth], axis=1)
+    assert model.top_documents(1)["row"].tolist() == [k + 4 * gaps[k::4].argmin() for k in range(4)]
+    model.save(tmp_path)
+    built = kind(**settings).build(["word"] * 240, points)
+    built.load_state_dict(model.state_dict())
+    for own in (model, tt.load(tmp_path), built):
+        assert own.predict(["word"] * 200, embeddings=new).tolist() == peer.predict(new).tolist()
+    blank = model.transform([""], embeddings=np.zeros((1, 3)))
+    np.testing.assert_allclose(blank.cpu(), 0.25, rtol=1e-5)
+
+
+def test_euclidean_memberships_are_near_the_true_posterior():
+    rng, truth = np.random.default_rng(0), np.arange(1000) % 2
+    points = rng.normal(size=(1000, 8)) + (5 + 2 * truth[:, None]) * np.eye(8)[0]
+    model = tt.BERTopic(metric="euclidean").fit(["word"] * 1000, points, labels=truth)
+    wanted = 1 / (1 + np.exp(-2 * (points[:, 0] - 6)))
+    assert np.abs(model.doc_topic[:, 1].cpu().numpy() - wanted).mean() < 0.05
+
+
+def test_a_model_that_was_saved_with_cosines_keeps_them(toy, tmp_path):
+    model = tt.BERTopic().fit(toy, VECTORS)
+    model.save(tmp_path)
+    edit(tmp_path, settings={**model.settings, "metric": "euclidean"})
+    shares = (own.transform(toy, embeddings=VECTORS) for own in (model, tt.load(tmp_path)))
+    assert torch.equal(*shares)
 
 
 def test_many_topics_keep_their_memberships_small():

@@ -14,19 +14,25 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 NEAREST = 16  # prototypes whose shares are kept for each training document
-CELLS = 2**22  # cosines held at a time
+CELLS = 2**22  # likenesses held at a time
 SHARPNESSES, CALIBRATED_ON, NEARLY = np.geomspace(2, 4000, 23).tolist(), 1024, 0.01
-NO_THRESHOLD, MARGIN = -2.0, 0.1  # cosines
+NO_THRESHOLD, MARGIN = -2.0, 0.1  # likenesses
+TIGHTEST = 1e-2  # the least `scale`, as a share of all points' spread, that float32 resolves
 
 
 class Clustering(nn.Module):
     """K topics, each of one or more of the P clusters that the fit found.
 
+    The likeness of two vectors is their cosine or, if there is an `origin`, 1 - distance^2 / 2 in
+    units of `scale`. The two agree on the unit sphere.
+
     Attributes
     ----------
     prototypes : (P, E), with `owners`, `log_priors` and `thresholds` (P,)
-        A cluster's unit mean, its topic, and the least cosine at which a document belongs to it.
-        Shares are softmax(`sharpness` * cosines + `log_priors`), summed by topic.
+        A cluster's mean, its topic, and the least likeness at which a document belongs to it.
+        Shares are softmax(`sharpness` * likenesses + `log_priors`), summed by topic.
+    origin, scale : (E,), (), or None
+        The members' mean, and their root mean square distance from their own cluster's.
     sums, sizes : (K, E), (K,)
         Of each topic's embeddings, and their number.
     offsets, words, counts
@@ -34,15 +40,16 @@ class Clustering(nn.Module):
     word_rows, word_vectors : (M,), (M, E)
         Unit vectors for some of the words.
     labels, closeness, near, near_shares : (D,), (D,), (D, NEAREST) twice
-        Of each training document: its topic, its cosine to that topic, and its largest shares.
+        Of each training document: its topic, its likeness to that topic, and its largest shares.
     """
 
     SHAPES = {  # noqa: RUF012
         "prototypes": "PE", "owners": "P", "log_priors": "P", "thresholds": "P", "sharpness": "",
         "sums": "KE", "sizes": "K", "offsets": "R", "words": "N", "counts": "N", "word_rows": "M",
         "word_vectors": "ME", "labels": "D", "closeness": "D", "near": "DL", "near_shares": "DL",
-        "num_docs": "",
+        "num_docs": "", "origin": "E", "scale": "",
     }  # fmt: skip
+    EUCLIDEAN = ("origin", "scale")
     WHOLE = (
         "owners",
         "sizes",
@@ -72,6 +79,8 @@ class Clustering(nn.Module):
     closeness: Tensor
     near: Tensor
     near_shares: Tensor
+    origin: Tensor | None
+    scale: Tensor
 
     def __init__(self, docs: int, words: int, width: int) -> None:
         """With no topics."""
@@ -80,7 +89,7 @@ class Clustering(nn.Module):
         for name, axes in self.SHAPES.items():
             kind = torch.int64 if name in self.WHOLE else torch.float32
             empty = torch.zeros([known.get(axis, 0) for axis in axes], dtype=kind)
-            self.register_buffer(name, empty, persistent="D" not in axes)
+            self.register_buffer(name, None if name in self.EUCLIDEAN else empty, "D" not in axes)
         self.labels -= 1
 
     def __len__(self) -> int:
@@ -91,17 +100,20 @@ class Clustering(nn.Module):
         return self.sizes.device
 
     def find(
-        self, labels: np.ndarray, vectors: Tensor, counts: "csr_matrix", nearest: bool
+        self, labels: np.ndarray, vectors: Tensor, counts: "csr_matrix", nearest: bool, metric: str
     ) -> None:
         """Take a clusterer's labels. With `nearest`, every document then joins its nearest."""
         own = torch.from_numpy(by_size(labels, np.bincount(labels + 1)[1:])).to(self.device)
-        vectors = vectors.to(self.device)
-        unit, real = normalize(vectors), vectors.any(1)
-        sums, sizes = class_sums(unit, own, int(own.max()) + 1)
-        self.prototypes, self.owners = normalize(sums), torch.arange(len(sums), device=self.device)
+        vectors, size = vectors.to(self.device), int(own.max()) + 1
+        real = vectors.any(1)
+        if metric == "euclidean" and size:
+            self.prototypes = self._measure(vectors, own.where(real, -1), size)
+        else:
+            self.prototypes = normalize(class_sums(normalize(vectors), own, size)[0])
+        self.owners, sizes = torch.arange(size, device=self.device), (own + 1).bincount()[1:]
         self.log_priors = sizes.float().log() * (not nearest)
-        if len(sums):
-            self._calibrate(unit, own)
+        if size:
+            self._calibrate(vectors, own)
             if nearest:
                 kept, own[real] = self.best(vectors[real])[0].unique(return_inverse=True)
                 self.prototypes, self.log_priors = self.prototypes[kept], self.log_priors[kept]
@@ -119,10 +131,13 @@ class Clustering(nn.Module):
         self._keep(class_counts(counts, self.labels.cpu().numpy() + 1, len(self) + 1))
         if len(self):
             pairs = zip(vectors.split(2**14), self.labels.split(2**14), strict=True)
-            means = normalize(self.sums.float())
-            self.closeness = torch.cat([(normalize(a) * means[b]).sum(1) for a, b in pairs])
-            best, cosines = (own.cpu().numpy() for own in self.best(vectors))
-            found = _thresholds(best, cosines, self.labels.cpu().numpy() >= 0, len(self.owners))
+            means = self._placed(self.sums / self.sizes[:, None].clamp(min=1))
+            placed = ((self._placed(a), means[b]) for a, b in pairs)
+            self.closeness = torch.cat([self._likeness((a * b).sum(1), a, b) for a, b in placed])
+            best, likeness = (own.cpu().numpy() for own in self.best(vectors))
+            lowest = NO_THRESHOLD if self.origin is None else -np.inf
+            member = self.labels.cpu().numpy() >= 0
+            found = _thresholds(best, likeness, member, len(self.owners), lowest)
             self.thresholds = torch.from_numpy(found).to(self.prototypes)
         self.merge(np.arange(len(self)))
 
@@ -135,6 +150,10 @@ class Clustering(nn.Module):
         self.sizes = self.sizes.new_zeros(size).index_add_(0, new, self.sizes)
         self.owners = new[self.owners]
         self.labels = torch.nn.functional.pad(new, (0, 1), value=-1)[self.labels]
+
+    def exact_sums(self) -> np.ndarray:
+        """`sums` in float64, for the rules that join topics."""
+        return self.sums.cpu().double().numpy()
 
     def matrix(self) -> "csr_matrix":
         """(1 + K, V)."""
@@ -154,26 +173,26 @@ class Clustering(nn.Module):
         """Embeddings (B, E) -> labels (B,)."""
         if not len(self):
             return self.sizes.new_full((len(vectors),), -1)
-        best, cosines = self.best(vectors)
-        belongs = (cosines >= self.thresholds[best]) & vectors.any(1).to(self.device)
+        best, likeness = self.best(vectors)
+        belongs = (likeness >= self.thresholds[best]) & vectors.any(1).to(self.device)
         return torch.where(belongs, self.owners[best], -1)
 
     def best(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """Each embedding's likeliest prototype and the cosine to it, (B,) each."""
+        """Each embedding's likeliest prototype and the likeness to it, (B,) each."""
         found = []
         for block in self.blocks(vectors):
-            cosines = self._cosines(block)
-            best = (self.sharpness * cosines + self.log_priors).max(1).indices
-            found.append((best, cosines.gather(1, best[:, None])[:, 0]))
-        best, cosines = map(torch.cat, zip(*found, strict=True))
-        return best, cosines
+            own = self._to_prototypes(block)
+            best = (self.sharpness * own + self.log_priors).max(1).indices
+            found.append((best, own.gather(1, best[:, None])[:, 0]))
+        best, likeness = map(torch.cat, zip(*found, strict=True))
+        return best, likeness
 
-    def shares(self) -> Tensor:
+    def shares(self, rows: slice = slice(None)) -> Tensor:
         """The training documents', (D, K). What lies beyond the `NEAREST` is spread evenly."""
-        kept = self.near_shares.float()
+        kept = self.near_shares[rows].float()
         rest = (1 - kept.sum(1, keepdim=True)).clamp(min=1e-20) / max(1, len(self))
         found = rest.repeat(1, len(self))
-        for prototypes, shares in zip(self.near.T, kept.T, strict=True):  # in a fixed order
+        for prototypes, shares in zip(self.near[rows].T, kept.T, strict=True):  # in a fixed order
             found.scatter_add_(1, self.owners[prototypes, None], shares[:, None])
         return found
 
@@ -184,8 +203,10 @@ class Clustering(nn.Module):
     def check(self) -> None:
         """Refuse tensors, as from a file, that do not fit together."""
         sizes = {"R": len(self) + 2}
-        for name, axes in self.SHAPES.items():
-            shape = getattr(self, name).shape
+        if (self.origin is None) != (self.scale is None):
+            raise ValueError("the tensors 'origin' and 'scale' must come together.")
+        for name, tensor in self.named_buffers():
+            shape, axes = tensor.shape, self.SHAPES[name]
             if tuple(map(sizes.setdefault, axes, shape)) != shape or len(shape) != len(axes):
                 raise ValueError(f"the tensor {name!r} does not fit the others.")
         bounds = {
@@ -199,11 +220,17 @@ class Clustering(nn.Module):
                 raise ValueError(f"the tensor {name!r} is out of range.")
         self.matrix().check_format()
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
-        """Sizes are found by a fit, so the buffers take those that come."""
+    def shape_like(self, state: dict[str, Tensor], prefix: str) -> None:
+        """A fit decides the sizes and the metric, so the buffers take those that come."""
         for name in self.SHAPES:
+            own = self.prototypes if name in self.EUCLIDEAN else getattr(self, name)
             if (given := state.get(prefix + name)) is not None:
-                setattr(self, name, getattr(self, name).new_empty(given.shape))
+                setattr(self, name, own.new_empty(given.shape))
+            elif name in self.EUCLIDEAN and prefix + "prototypes" in state:
+                setattr(self, name, None)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        self.shape_like(state, prefix)
         super()._load_from_state_dict(state, prefix, *others)
 
     def _keep(self, matrix: "csr_matrix") -> None:
@@ -212,27 +239,51 @@ class Clustering(nn.Module):
             for own in (matrix.data, matrix.indices, matrix.indptr)
         )
 
-    def _cosines(self, vectors: Tensor) -> Tensor:
-        kind = torch.promote_types(self.prototypes.dtype, torch.float32)
-        return normalize(vectors.to(kind)) @ self.prototypes.to(kind).T
+    def _measure(self, vectors: Tensor, labels: Tensor, size: int) -> Tensor:
+        """Set `origin` and `scale`, and return the clusters' means (P, E) in those terms."""
+        points, labels = vectors[labels >= 0], labels[labels >= 0]
+        self.origin = points.sum(0) / max(1, len(points))
+        points -= self.origin  # far from the origin, products would lose the distances
+        sums, sizes = class_sums(points, labels, size)
+        means = sums / sizes[:, None].clamp(min=1)
+        spread = points.norm()
+        within = points.sub_(means[labels]).norm().maximum(TIGHTEST * spread)
+        self.scale = torch.where(within > 0, within / max(1, len(points)) ** 0.5, 1)
+        return means / self.scale
+
+    def _placed(self, vectors: Tensor) -> Tensor:
+        """Embeddings in the prototypes' terms."""
+        vectors = vectors.to(torch.promote_types(self.prototypes.dtype, torch.float32))
+        return normalize(vectors) if self.origin is None else (vectors - self.origin) / self.scale
+
+    def _likeness(self, products: Tensor, left: Tensor, right: Tensor) -> Tensor:
+        """Of placed vectors (..., E), from their inner `products`."""
+        if self.origin is None:
+            return products
+        return products + 1 - (left.square().sum(-1) + right.square().sum(-1)) / 2
+
+    def _to_prototypes(self, vectors: Tensor) -> Tensor:
+        """Likenesses (B, P). A blank text's zeros are no place, and get 0 under either metric."""
+        placed = self._placed(vectors)
+        prototypes = self.prototypes.to(placed.dtype)
+        found = self._likeness(placed @ prototypes.T, placed[:, None], prototypes)
+        return found if self.origin is None else found * vectors.any(1, keepdim=True)
 
     def _prototype_shares(self, vectors: Tensor) -> Tensor:
-        logits = self.sharpness * self._cosines(vectors) + self.log_priors
+        logits = self.sharpness * self._to_prototypes(vectors) + self.log_priors
         return logits.log_softmax(1).clamp(min=-60).exp()
 
-    def _calibrate(self, unit: Tensor, labels: Tensor) -> None:
+    def _calibrate(self, vectors: Tensor, labels: Tensor) -> None:
         """The least sharpness under which the shares predict the labels about as well as any."""
         rows = (labels >= 0).nonzero()[:, 0]
         rows = rows[:: -(-len(rows) // CALIBRATED_ON)]
-        cosines, cross_entropy = self._cosines(unit[rows]), torch.nn.functional.cross_entropy
-        cosines = cosines - cosines.amax(1, keepdim=True)
-        tried = ((own * cosines).clamp(min=-60) + self.log_priors for own in SHARPNESSES)
+        gaps, cross_entropy = self._to_prototypes(vectors[rows]), torch.nn.functional.cross_entropy
+        gaps = gaps - gaps.amax(1, keepdim=True)
+        tried = ((own * gaps).clamp(min=-60) + self.log_priors for own in SHARPNESSES)
         errors = (
             torch.stack([cross_entropy(logits, labels[rows]) for logits in tried]).cpu().numpy()
         )
-        self.sharpness = cosines.new_full(
-            (), SHARPNESSES[np.argmax(errors <= errors.min() + NEARLY)]
-        )
+        self.sharpness = gaps.new_full((), SHARPNESSES[np.argmax(errors <= errors.min() + NEARLY)])
 
 
 def by_size(labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -244,15 +295,17 @@ def by_size(labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return numbers[labels]
 
 
-def _thresholds(best: np.ndarray, cosines: np.ndarray, member: np.ndarray, size: int) -> np.ndarray:
-    """For each prototype, the cosine that best tells the outliers among its nearest documents."""
-    found, real = np.full(size, NO_THRESHOLD, np.float32), cosines != 0  # a blank text says nothing
+def _thresholds(
+    best: np.ndarray, likeness: np.ndarray, member: np.ndarray, size: int, lowest: float
+) -> np.ndarray:
+    """For each prototype, the likeness that best tells the outliers among its nearest documents."""
+    found, real = np.full(size, lowest, np.float32), likeness != 0  # a blank text says nothing
     if member[real].all():
         return found
-    order = np.flatnonzero(real)[np.lexsort((cosines[real], best[real]))]
+    order = np.flatnonzero(real)[np.lexsort((likeness[real], best[real]))]
     for prototype, rows in enumerate(np.split(order, np.searchsorted(best[order], range(1, size)))):
         if len(rows):
-            own = cosines[rows]
+            own = likeness[rows]
             cuts = np.concatenate([own[:1] - MARGIN, (own[1:] + own[:-1]) / 2, own[-1:] + 1e-3])
             found[prototype] = cuts[np.append(0, np.cumsum(1 - 2 * member[rows])).argmax()]
     return found

@@ -114,3 +114,9 @@ def diversified(
         gains[order[-1]], overlap = -np.inf, np.maximum(overlap, alike[order[-1]])
         order.append(int((gains - diversity * overlap).argmax()))
     return words[order].tolist()
+
+
+def distributions(weights: "csr_matrix") -> "csr_matrix":
+    """Rows that sum to 1. BM25 makes the weight of a very common word negative."""
+    weights.data = weights.data.clip(0)
+    return scaled(weights, 1)

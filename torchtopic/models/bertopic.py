@@ -41,7 +41,7 @@ class BERTopic(Clustered):
         embeddings are given, and is all-MiniLM-L6-v2 by default.
     reducer : "umap", "umap-learn", "pca", "none", or an object with `fit_transform`
     n_neighbors, n_components, min_dist, metric
-        UMAP's. `metric` is "cosine" or "euclidean".
+        UMAP's. `metric` is "cosine" or "euclidean", and the memberships follow it too.
     clusterer : "hdbscan", "kmeans", "gmm", "agglomerative", or an object with `fit_predict`
         By default HDBSCAN, or k-means if `num_clusters` is given.
     num_clusters : int, optional
@@ -218,7 +218,7 @@ class BERTopic(Clustered):
         return self._weighting(fit).topics
 
     def _groups(self, fit: Clustering, size: int) -> np.ndarray:
-        return merging.by_linkage(self._sums(fit), size)
+        return merging.by_linkage(fit.exact_sums(), size)
 
     def _label(self, fit: Clustering, corpus: Corpus, vectors: Vectors) -> None:
         if self._diversity and fit.offsets[-1] > fit.offsets[1]:  # some topic has words

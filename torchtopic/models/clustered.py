@@ -4,27 +4,27 @@ import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data import checks
+from ..data import checks, room
 from ..data.batches import Batch
 from ..data.corpus import Corpus
 from ..embedding import merging
-from ..embedding.clusterers import FEW_COPIES, FIXED_K, Clusterer, labels_of, set_apart
+from ..embedding.clusterers import FIXED_K, Clusterer, labels_of
 from ..embedding.clustering import Clustering
-from ..embedding.ctfidf import scaled
-from ..embedding.reducers import OWN, Reducer
+from ..embedding.ctfidf import distributions, scaled
+from ..embedding.reducers import Reducer
+from ..embedding.stages import Stages
 from ..embedding.vectors import Vectors
 from ..inference.history import History
 from ..inference.progress import progress_bar
 from ..metrics.rankings import top_listed_words
 from ..nn.precision import eager, full_precision
-from . import cluster_tables
+from . import cluster_edits, cluster_tables
 from .embedded import Embedded
 
 if TYPE_CHECKING:
@@ -44,14 +44,13 @@ class Clustered(Embedded):
     JOINS_NEAREST: ClassVar[bool]  # whether every document joins a topic, outliers too
 
     fits: Any
-    _stages: Any  # the reducer and the clusterer
 
     def __init__(
         self, encoder: Any, reducer: Reducer, clusterer: Clusterer, seed: int | Sequence[int],
         device: str | torch.device | None,
     ) -> None:  # fmt: skip
         super().__init__(1, encoder, seed, device)
-        self.num_topics, self._stages = 0, (reducer, clusterer)
+        self.num_topics, self._stages = 0, Stages(reducer, clusterer)
         self.register_load_state_dict_post_hook(_count_topics)
 
     @staticmethod
@@ -84,10 +83,7 @@ class Clustered(Embedded):
     @property
     def settings(self) -> dict[str, Any]:
         found = {name: value for name, value in super().settings.items() if name != "num_topics"}
-        for name, stage in zip(("reducer", "clusterer"), self._stages, strict=True):
-            found |= {own.name: getattr(stage, own.name) for own in fields(stage)[1:]}
-            found[name] = stage.method if isinstance(stage.method, str) else OWN
-        return found
+        return found | self._stages.settings
 
     @full_precision()
     @torch.no_grad()
@@ -111,7 +107,12 @@ class Clustered(Embedded):
         vectors, fits = self._training_vectors(corpus, embeddings, progress), []
         with progress_bar(progress, type(self).__name__, len(self.seeds), "fit") as bar:
             for seed in self.seeds:
-                fits.append(self._fitted(corpus, vectors, labels, seed))
+                fit = self._stages.fit(
+                    corpus, vectors, labels, seed, self._working_device,
+                    nearest=self.JOINS_NEAREST, groups=self._groups,
+                )  # fmt: skip
+                self._label(fit, corpus, vectors)
+                fits.append(fit)
                 bar.update()
         if vectors is not embeddings:  # else a search is sharing them
             vectors.derived.clear()
@@ -183,7 +184,7 @@ class Clustered(Embedded):
     def hierarchy(self, n: int = 5) -> "DataFrame":
         """A row for each merge of average linkage. Merge i makes the node numbered K + i."""
         fit, n = self._fit, checks.whole_number("n", n, 1)
-        merges, weights = merging.linkage(self._sums(fit)), scaled(self._weights(fit), 1)
+        merges, weights = merging.linkage(fit.exact_sums()), scaled(self._weights(fit), 1)
         return cluster_tables.hierarchy(
             merges, fit.sizes.cpu().tolist(), weights, self._vocabulary, n
         )
@@ -191,13 +192,8 @@ class Clustered(Embedded):
     def merge_topics(self, topics: Any) -> Self:
         """Join a list of topics, or each of several lists. All are then renumbered by size."""
         self._require_fitted()
-        listed, groups = checks.sequence("topics", topics, "topics"), np.arange(len(self._fit))
-        for own in listed if listed and checks.is_sequence(listed[0]) else [listed]:
-            own = checks.sequence("topics", own, "topics")
-            own = [checks.whole_number("Each of topics", k, 0, len(groups) - 1) for k in own]
-            groups[np.isin(groups, groups[own])] = groups[own].min(initial=len(groups))
-        joined = [np.flatnonzero(groups == own).tolist() for own in np.unique(groups)]
-        with self._editing(f"merge_topics({[own for own in joined if len(own) > 1]})") as fit:
+        groups = cluster_edits.asked_groups(topics, len(self._fit))
+        with self._editing(f"merge_topics({cluster_edits.joined(groups)})") as fit:
             fit.merge(groups)
         return self
 
@@ -206,7 +202,7 @@ class Clustered(Embedded):
         self._require_fitted()
         with self._editing(f"reduce_topics({num_topics!r})") as fit:
             if isinstance(num_topics, str) and checks.one_of("num_topics", num_topics, ["auto"]):
-                fit.merge(merging.by_density(self._sums(fit)))
+                fit.merge(merging.by_density(fit.exact_sums()))
             else:
                 fit.merge(self._groups(fit, checks.whole_number("num_topics", num_topics, 1)))
         return self
@@ -219,29 +215,6 @@ class Clustered(Embedded):
         one.seed, one.histories = self.seeds[i], self.histories[i : i + 1]
         return one._counted()
 
-    def _fitted(self, corpus: Corpus, vectors: Vectors, given: Any, seed: int) -> Clustering:
-        (rows, places), (reducer, clusterer) = vectors.distinct, self._stages
-        labels, device = places if given is None else given, self._working_device
-        if given is None and len(rows):
-            copies = np.bincount(places + 1)[1:]
-            found = clusterer(reducer(vectors, seed, device), copies, seed)
-            repeated = copies >= max(clusterer.min_cluster_size, 2 * FEW_COPIES)
-            if clusterer.method == "hdbscan" and repeated.any():
-                found = set_apart(found, vectors.values[rows], repeated)
-            labels = np.append(found, -1)[places]
-        labels = np.unique(np.append(labels, -1), return_inverse=True)[1][:-1] - 1
-        fit = Clustering(len(corpus), len(corpus.tokens.vocabulary), vectors.shape[1]).to(device)
-        fit.num_docs += int((~corpus.empty).sum())
-        fit.find(labels, vectors.values, corpus.tokens.counts, self.JOINS_NEAREST)
-        if given is None and not clusterer.fixes_k and len(fit) > 1:
-            if self.JOINS_NEAREST:
-                fit.merge(merging.duplicates(self._sums(fit), fit.sizes.cpu().numpy()))
-            fit.merge(self._groups(fit, clusterer.num_clusters or len(fit)))
-        if given is None and len(fit) < (clusterer.num_clusters or 1):
-            _warn_of_too_few(clusterer, len(fit), len(rows))
-        self._label(fit, corpus, vectors)
-        return fit
-
     @property
     def _fit(self) -> Clustering:
         self._require_built()
@@ -249,23 +222,12 @@ class Clustered(Embedded):
             raise ValueError("Seeds differ in their topics here. Read each by model.replica(i).")
         return self.fits[0]
 
-    @staticmethod
-    def _sums(fit: Clustering) -> np.ndarray:
-        return fit.sums.cpu().double().numpy()
-
     @contextmanager
     def _editing(self, call: str) -> Iterator[Clustering]:
         """An edit renumbers the topics, and their names follow them. `call` is for the record."""
         before = self._fit.owners.cpu().tolist()
         yield self._fit
-        moved, names = (
-            dict(zip(before, self._fit.owners.cpu().tolist(), strict=True)),
-            dict[int, str](),
-        )
-        for topic, name in sorted(self._names.items()):
-            names[moved[topic]] = (
-                f"{names[moved[topic]]} + {name}" if moved[topic] in names else name
-            )
+        names = cluster_edits.moved_names(self._names, before, self._fit.owners.cpu().tolist())
         edits = [*self.learned.get("edits", []), [self.num_topics, call]]
         self._counted()._names, self.learned = names, {**self.learned, "edits": edits}
 
@@ -275,7 +237,7 @@ class Clustered(Embedded):
 
     def _require_room(self, name: str, rows: int) -> None:
         remedy = "Use labels, predict or top_words, or fewer topics by reduce_topics."
-        checks.memory(name, 4 * rows * self.num_topics, remedy, self.device)
+        room.require(name, 4 * rows * self.num_topics, remedy, self.device)
 
     def _own_documents(self, method: str, corpus: Any) -> Corpus:
         """The training documents, from memory or as `corpus`, in the model's vocabulary."""
@@ -294,30 +256,21 @@ class Clustered(Embedded):
 
     @property
     def _unsaved_settings(self) -> dict[str, Any]:
-        reducer, clusterer = (stage.method for stage in self._stages)
-        return {**super()._unsaved_settings, "reducer": reducer, "clusterer": clusterer}
+        return {**super()._unsaved_settings, **self._stages.methods}
 
     def _edit_alike(self, refit: Any, rows: np.ndarray) -> None:
-        """Clusters whose documents mostly lie in one merged topic are merged too."""
-        fit, again = self._fit, refit._fit
-        table = np.zeros((len(again) + 1, len(fit) + 1))
-        np.add.at(table, (again.labels.cpu().numpy(), fit.labels.cpu().numpy()[rows]), 1)
-        best, merged = (
-            table[:-1].argmax(1),
-            np.bincount(fit.owners.cpu().numpy(), None, len(fit) + 1) > 1,
-        )
-        again.merge(np.where(merged[best], best, len(fit) + np.arange(len(again))))
+        refit._fit.merge(cluster_edits.like_groups(self._fit, refit._fit, rows))
         refit._counted()
 
     def _top_numbers(self, n: int, by: str) -> Tensor:
         weights = self._weights(self._fit)
         if by != "probability":
-            weights = _distributions(weights)
+            weights = distributions(weights)
         return top_listed_words(weights, self.word_frequencies, n, by)[None]
 
     def _topics(self) -> Tensor:
         self._require_room("topic_word", 2 * len(self._vocabulary))
-        found = _distributions(self._weights(self._fit)).astype(np.float32).toarray()
+        found = distributions(self._weights(self._fit)).astype(np.float32).toarray()
         found[~found.any(1)] = 1 / found.shape[1]
         return torch.from_numpy(found).to(self.device)[None]
 
@@ -332,9 +285,8 @@ class Clustered(Embedded):
         self.fits = nn.ModuleList(Clustering(*sizes) for _ in self.seeds).to(self.device)
 
     def _shape_like(self, state: dict[str, Tensor]) -> None:
-        for name, tensor in self.named_buffers():
-            if name.startswith("fits.") and name in state:
-                tensor.data = tensor.new_empty(state[name].shape)
+        for place, fit in enumerate(self.fits):
+            fit.shape_like(state, f"fits.{place}.")
 
     def _restored(self) -> None:
         for fit in self.fits:
@@ -344,20 +296,3 @@ class Clustered(Embedded):
 
 def _count_topics(model: Clustered, *_: Any) -> None:
     model._counted()
-
-
-def _distributions(weights: "csr_matrix") -> "csr_matrix":
-    """BM25 makes the weight of a very common word negative."""
-    weights.data = weights.data.clip(0)
-    return scaled(weights, 1)
-
-
-def _warn_of_too_few(clusterer: Clusterer, found: int, distinct: int) -> None:
-    cause = f"Found {found} topics among {distinct:,} different embeddings"
-    if clusterer.method == "hdbscan":
-        checks.warn(
-            f"{cause}. Lower min_cluster_size from {clusterer.min_cluster_size}, or use "
-            "clusterer='kmeans' with num_clusters."
-        )
-    else:
-        checks.warn(f"{cause}, with num_clusters={clusterer.num_clusters}.")

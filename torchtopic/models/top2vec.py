@@ -148,7 +148,7 @@ class Top2Vec(Clustered):
         return type(own)((weights, words[own.indices], own.indptr), (len(fit), fit.num_words))
 
     def _groups(self, fit: Clustering, size: int) -> np.ndarray:
-        return merging.smallest_first(self._sums(fit), fit.sizes.cpu().numpy(), size)
+        return merging.smallest_first(fit.exact_sums(), fit.sizes.cpu().numpy(), size)
 
 
 @full_precision()
