@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import torchtopic as tt
 from torchtopic import cli
+from torchtopic.reporting import csv_files
 
 from . import toy as toy_data
+from .models.test_folders import contents
 from .processes import environment
 
 
@@ -138,7 +141,8 @@ def test_effects_come_with_a_formula_and_go_without(run, tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv("o/effects.csv"), wanted.to_frame())
     page = (tmp_path / "o/report.html").read_text()
     assert ('id="trends"' in page, "<blockquote>" in page) == (True, False)
-    assert run("fit toy.csv --topics 3 --out o") == 0
+    with pytest.warns(UserWarning, match="Removed 'effects.csv' from o: it described the model"):
+        assert run("fit toy.csv --topics 3 --out o") == 0
     assert not (tmp_path / "o/effects.csv").exists()
     for wrong in ("--formula ~party", "--trend party", "--trend x --cluster party"):
         assert "'party'" in run(f"fit toy.csv {wrong} --out p")
@@ -228,6 +232,8 @@ def test_cluster_models_write_their_labels(run):
     assert pd.read_csv("scan/search.csv")["num_topics"].tolist() == [3, 3]
     with pytest.warns(UserWarning, match="Found 0 topics"):
         assert run(f"fit {given} bertopic --min-cluster-size 100 --out out") == 0
+    assert run("transform out toy.csv --embeddings vectors.npy --out new") == 0
+    assert pd.read_csv("new/documents.csv").equals(pd.read_csv("out/documents.csv"))
 
 
 def test_a_prepared_folder_is_fitted_as_its_files_are(run):
@@ -238,3 +244,116 @@ def test_a_prepared_folder_is_fitted_as_its_files_are(run):
     assert run("fit toy.csv --min-df 2 --topics 3 --formula ~x --out two") == 0
     assert pd.read_csv("one/effects.csv").equals(pd.read_csv("two/effects.csv"))
     assert "--stem cannot change it" in run("fit corpus --stem english --out three")
+
+
+def shares_in(folder):
+    return pd.read_csv(f"{folder}/documents.csv").filter(regex=r"^topic_\d")
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["lda", "nmf", "stm --prevalence ~x --content g", "dmr --prevalence ~g", "etm --iters 5"],
+)
+def test_transform_writes_what_python_gives(run, model):
+    assert run(f"fit toy.csv --model {model} --topics 3 --stem english --ngrams 2 --out o") == 0
+    texts = ["Apples, pears and zebras", None, "The ferries and trams"]
+    new = pd.DataFrame({"body": texts, "g": list("cab"), "x": [5, 9, 50], "note": "=A1"})
+    new.to_csv("new.csv", index=False, sep=";")
+    assert run("prepare new.csv --text body --min-length 6 --out corpus") == 0
+    wanted = tt.load("o/model").transform(tt.Corpus.from_dataframe(new, "body")).cpu()
+    for number, given in enumerate(["o new.csv --text body", "o/model corpus"]):
+        assert run(f"transform {given} --out {number}") == 0
+        np.testing.assert_allclose(shares_in(number), wanted, rtol=1e-6)
+        table = pd.read_csv(f"{number}/documents.csv")
+        assert list(table)[:5] == ["row", "g", "x", "note", "num_tokens"]
+        assert table["num_tokens"].tolist() == [3, 0, 2]  # appl, pear and "appl pear"
+        assert set(table["note"]) == {"'=A1"}
+
+
+@pytest.mark.parametrize("model", ["bertopic", "fastopic --topics 3 --iters 20"])
+def test_transform_takes_embeddings(run, model):
+    np.save("vectors.npy", vectors := toy_data.encode(toy_data.texts()))
+    np.save("new.npy", vectors[4:9])
+    toy_data.table()[4:9].to_csv("new.csv", index=False)
+    assert run(f"fit toy.csv --model {model} --embeddings vectors.npy --out o") == 0
+    assert "Pass --embeddings" in run("transform o new.csv --out new")
+    assert "60 rows" in run("transform o new.csv --embeddings vectors.npy --out new")
+    assert run("transform o new.csv --embeddings new.npy --out new") == 0
+    np.testing.assert_allclose(shares_in("new"), shares_in("o")[4:9], atol=1e-4)
+    if model == "bertopic":
+        assert pd.read_csv("new/documents.csv")["topic"].tolist() == [1, 2, 0, 1, 2]
+
+
+def test_transform_encodes_once_by_the_models_encoder(run, monkeypatch):
+    names = []
+
+    def encoded(self, texts, *_):
+        names.append(self.name)
+        return torch.from_numpy(toy_data.encode(texts)).float()
+
+    monkeypatch.setattr(tt.TextEncoder, "__call__", encoded)
+    assert run("fit toy.csv --model bertopic --encoder first --out o") == 0
+    assert run("transform o toy.csv --out new") == 0
+    assert run("transform o toy.csv --encoder moved --out new") == 0
+    assert names == ["first", "first", "moved"]
+
+
+def test_transform_spares_other_work(run, tmp_path):
+    assert run("fit toy.csv --model stm --prevalence ~x --topics 2 --iters 3 --out o") == 0
+    corpus = tt.Corpus.from_file("toy.csv")
+    tt.NMF(2, seed=[1]).fit(corpus).save("one")
+    tt.NMF(2, seed=[1, 2]).fit(corpus).save("two")
+    toy_data.table().drop(columns="x").to_csv("other.csv", index=False)
+    assert run("transform o toy.csv --out o/new") == run("transform o toy.csv --out o/new") == 0
+    before = contents(tmp_path)
+    for line, message in [
+        ("transform o toy.csv --out o --overwrite", "holds a fit"),
+        ("transform o other.csv --out o/new", "the results for 'toy.csv'"),
+        ("transform one toy.csv --out o/new", "another model"),
+        ("fit toy.csv --out o/new", "another model"),
+        ("transform o o/new/documents.csv --out o/new --overwrite", "replace the input"),
+        ("transform o other.csv --out p", "'x'"),
+        ("transform o toy.csv --out p.csv", "--out is the folder"),
+        ("transform o toy.csv --embeddings v.npy --out p", "Leave out --embeddings"),
+        ("transform two toy.csv --out p", "several seeds"),
+        ("transform none toy.csv --out p", "no torchtopic model"),
+    ]:
+        assert message in run(line)
+    assert contents(tmp_path) == before
+    assert run("transform one toy.csv --out o/new --overwrite") == 0
+
+
+def test_blocks_of_rows_read_as_one_table_from_pandas(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_files, "CELLS", 24)  # two rows
+    table = pd.DataFrame(
+        {
+            "text": pd.Series(['a,"b"\r\nc', None, "é\ud83d", "x\ry\n", ""], dtype=object),
+            "time": pd.to_datetime(
+                ["2020-01-01", None, *["2020-01-02 03:04"] * 3], format="ISO8601"
+            ),
+            "day": pd.date_range("2020-01-01", periods=5),
+            "zoned": pd.date_range("2020-01-01", periods=5, tz="UTC"),
+            "span": pd.to_timedelta([-1, 2, None, 0.5, 1], "D"),
+            "id": pd.array([2**62 + 1, None, -3, 4, 5], "Int64"),
+            "real": [1.0, 2.0, np.nan, -0.1, 1e30],
+            "flag": [True, False] * 2 + [True],
+            "kind": pd.Categorical(["u", None, "v", "u", "v"]),
+        }
+    )
+    shares = torch.tensor([[0, 1, 1e-30], [1 / 3, -2 / 3, 1e-5]]).repeat(3, 1)[:5]
+    csv_files.write_csv(table, tmp_path / "ours", list("abc"), shares.__getitem__)
+    style = {"encoding": "utf-8-sig", "errors": "backslashreplace"}
+    table.to_csv(tmp_path / "theirs", index=False, **style)
+    ours, theirs = (pd.read_csv(tmp_path / name, dtype=str) for name in ("ours", "theirs"))
+    pd.testing.assert_frame_equal(ours[list(table)], theirs)
+    assert ours[list("abc")].astype("float32").to_numpy().tolist() == shares.tolist()
+    assert (tmp_path / "ours").read_bytes().startswith(b"\xef\xbb\xbftext,time")
+
+
+def test_a_formula_names_any_column_in_an_ascii_locale(run):
+    toy_data.table().rename(columns={"text": "réponse", "g": "année"}).to_csv("é.csv", index=False)
+    line = "fit é.csv --text réponse --topics 2 --iters 5 --formula ~année --out o"
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "torchtopic", *line.split()]
+    subprocess.run(command, env=environment() | locale, check=True)
+    assert pd.read_csv("o/effects.csv")["term"].str.contains("année").any()

@@ -14,7 +14,17 @@ from typer import Argument, Option
 from .analysis.heldout import make_heldout
 from .analysis.predicted import predicted_prevalence
 from .analysis.search import CRITERIA, search_k
-from .cli_options import model_options, read_corpus, with_options_of
+from .cli_options import (
+    Device,
+    file_options,
+    model_folder,
+    model_options,
+    naming,
+    read_corpus,
+    read_for,
+    saved_model,
+    with_options_of,
+)
 from .data import checks
 from .data.corpus import Corpus
 from .data.languages import stop_list
@@ -24,7 +34,15 @@ from .models import MODELS, STM, TopicModel
 from .models.clustered import Clustered
 from .reporting.findings import Findings, check_questions
 from .reporting.report import REFITS, findings_of, write_report
-from .reporting.results import FILES, SEARCH_FILES, Destination, write_results, write_search
+from .reporting.results import (
+    FILES,
+    SEARCH_FILES,
+    TRANSFORM_FILES,
+    Destination,
+    write_results,
+    write_search,
+    write_transformed,
+)
 
 app = typer.Typer(
     help="Topic models as PyTorch modules.",
@@ -42,7 +60,6 @@ File = Annotated[
 ]
 Model = Annotated[str, Option(help=f"One of: {', '.join(MODELS)}.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace other work in --out.")]
-Device = Annotated[str | None, Option(help="By default cuda if there is one.")]
 Progress = Annotated[bool | None, Option(help="By default shown on a terminal.")]
 
 
@@ -56,9 +73,9 @@ def fit(
     out: Annotated[Path, Option(help="The folder for the model, its tables and the report.")],
     model: Model = "lda",
     topics: Annotated[int | None, Option(help="By default 20, the keywords', or found.")] = None,
-    formula: Annotated[str | None, Option(help="For effects.csv; by default --prevalence.")] = None,
-    trend: Annotated[str | None, Option(help="A column of numbers or dates to plot along.")] = None,
-    cluster: Annotated[str | None, Option(help="A column within which errors correlate.")] = None,
+    formula: Annotated[str | None, naming("For effects.csv; by default --prevalence.")] = None,
+    trend: Annotated[str | None, naming("A column of numbers or dates to plot along.")] = None,
+    cluster: Annotated[str | None, naming("A column within which errors correlate.")] = None,
     documents: Annotated[bool, Option(help="Whether the report quotes documents.")] = True,
     overwrite: Overwrite = False,
     seed: int = 0,
@@ -88,6 +105,28 @@ def fit(
         print(found.caution)
     tables = "topics.csv, documents.csv" + ", effects.csv" * (found.effects is not None)
     print(f"Wrote model/, {tables} and report.html in {out}")
+
+
+@app.command()
+@with_options_of(saved_model)
+@with_options_of(file_options)
+def transform(
+    reading_of: Callable[[Path], Any],
+    opened: Callable[[Path], Any],
+    model: Annotated[Path, Argument(help="The folder that fit wrote, or a saved model.")],
+    file: File,
+    out: Annotated[Path, Option(help="The folder for documents.csv.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the topic shares of new documents under a saved model."""
+    if out.suffix.lower() == ".csv" and not out.expanduser().is_dir():
+        raise ValueError(f"--out is the folder for documents.csv, such as {out.with_suffix('')}.")
+    model, file = model_folder(model.expanduser()), file.expanduser()
+    destination = Destination(out.expanduser(), file, TRANSFORM_FILES, overwrite, model)
+    destination.check()
+    fitted, embeddings = opened(model)
+    write_transformed(fitted, read_for(fitted, file, reading_of(file)), embeddings, destination)
+    print(f"Wrote documents.csv in {out}")
 
 
 @app.command()
@@ -139,7 +178,7 @@ def search(
 def prepare(
     read: Callable[[Any], Corpus],
     files: Annotated[list[Path], Argument(help="Files with the same columns.")],
-    out: Annotated[Path, Option(help="The folder for the corpus, which fit and search take.")],
+    out: Annotated[Path, Option(help="The folder for the corpus, which other commands take.")],
 ) -> None:
     """Split many files into words once, with little memory."""
     read(partial(Corpus.prepare, files, out))
