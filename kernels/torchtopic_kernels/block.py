@@ -28,7 +28,8 @@ class Block:
     offsets : int64 (D + 1,)
         Document d is words[offsets[d] : offsets[d + 1]].
     order : int64 (D,)
-        The documents arranged so that neighbours have like lengths. It changes no result.
+        The documents arranged so that neighbours have like lengths. It changes no result,
+        but the op `sweep` leaves a document that is not in it as it was.
     longest : int
         The greatest length.
     first_doc, first_token : int

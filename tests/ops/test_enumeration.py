@@ -102,3 +102,11 @@ def test_the_engine_samples_its_law(device, exact):
         chain.exact(beta, step) if exact else chain.burn_in(beta, step, 0, everyone)
         seen.append(chain.topics[0].clone())
     assert distance(seen[30:], posterior() if exact else frozen_stationary()) < 0.01
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+@pytest.mark.parametrize("rows", [[0], [1], [0, 1]])
+def test_long_documents_in_pieces_leave_the_law_as_it_is(device, rows, monkeypatch):
+    monkeypatch.setattr("torchtopic.inference.chain.long_rows", lambda *_: np.array(rows))
+    monkeypatch.setattr("torchtopic.inference.long_documents.PIECE", 2)
+    test_the_engine_samples_its_law(device, exact=True)

@@ -55,6 +55,16 @@ def test_dense_back_ends_draw_what_the_reference_draws(backend, monkeypatch, num
     assert found[0].max() < num_topics
 
 
+@pytest.mark.parametrize("num_topics", [5, 520])
+def test_a_document_that_is_not_in_the_order_stays(backend, num_topics):
+    block, topics, width = random_block([9, 30, 0, 7], 13, num_topics, backend.device)
+    whole = swept(block, topics, width, [num_topics] * 2, backend.name)
+    assert not torch.equal(whole[:, 9:39], topics[:, 9:39].cpu())
+    whole[:, 9:39] = topics[:, 9:39]
+    others = replace(block, order=block.order[1:])
+    assert torch.equal(swept(others, topics, width, [num_topics] * 2, backend.name), whole)
+
+
 @pytest.mark.parametrize("own", [0, 1])
 @pytest.mark.parametrize(("num_topics", "old"), [(5, (4, 4, 1)), (70, (33, 2, 69))])
 def test_a_draw_follows_its_conditional(sweeper, wide_tiles, num_topics, old, own):

@@ -22,6 +22,7 @@ from ..nn.document_priors import DocumentPrior
 from ..nn.streams import Stream
 from ..nn.word_priors import WordPrior
 from .blocks import REMEDY, STATE, Blocks
+from .long_documents import WithPieces, long_rows, with_pieces
 from .ranks import ALONE, Team
 
 BLOCK_TOKENS = 2**24  # Ctrl-C is heard between blocks, and scratch memory follows their size
@@ -81,7 +82,7 @@ class Chain:
         needed = (4 + 2 * len(seeds)) * own_tokens + 4 * len(seeds) * width * (own.stop - own.start)
         cost = tokens.offsets + width // CELLS_A_TOKEN * np.arange(len(tokens) + 1)
         self.blocks = Blocks(
-            partial(_block, tokens, self.weights, multiplicity),
+            partial(_block, tokens, long_rows(tokens.lengths, device), self.weights, multiplicity),
             runs(cost, BLOCK_TOKENS, own),
             tokens.offsets,
             device,
@@ -171,7 +172,11 @@ class Chain:
             held = self._none_held if burning is None else self._all_held
             if burning is not None and block.multiplicity is not None:
                 held = (block.multiplicity > 0).float()
-            sweep(block, topics, self.table, totals, alpha(block), held, sizes, self.seeds, stream)
+            parts = [(block, alpha(block), held)]
+            if isinstance(block, WithPieces):
+                parts = block.pieces.sweeps(*parts[0], topics, self.seeds, stream)
+            for part, prior, own in parts:
+                sweep(part, topics, self.table, totals, prior, own, sizes, self.seeds, stream)
 
         if count and self.blocks.streamed:  # so that a block travels once
             self.recount(redraw)
@@ -193,12 +198,15 @@ class Chain:
         self.team.add_up(self.counts)
 
 
-def _block(tokens: Tokens, weights: Tensor | None, times: Any, rows: slice, device: Any) -> Block:
+def _block(
+    tokens: Tokens, long: np.ndarray, weights: Tensor | None, times: Any, rows: slice, device: Any
+) -> Block:
     times = None if times is None else times[:, rows].contiguous().to(device)
     offsets = tokens.offsets[rows.start : rows.stop + 1]
-    return Block.of(
+    block = Block.of(
         tokens.words, offsets, device, first_doc=rows.start, weights=weights, multiplicity=times
     )
+    return with_pieces(block, tokens.offsets, long)
 
 
 def count_type(most: int) -> torch.dtype:

@@ -17,6 +17,7 @@ class Stream(IntEnum):
     KEYWORDS = 8
     SWITCHES = 9
     RATES = 10
+    LONG = 11  # to 13: it is added to one of the first three
 
     def at(self, step: int) -> int:
         return 16 * step + self

@@ -43,13 +43,13 @@ def sweep(
         stream,
     )
     parts = threads.count(topics.numel() * 8)
+    bounds = cpu_dense.regions_of(block.offsets.numpy(), block.order.numpy(), parts)
     if len(chosen := np.flatnonzero(~sparse & (sizes > 0))):
-        bounds = cpu_dense.regions_of(block.offsets.numpy(), block.order.numpy(), parts)
         threads.launch(_dense, parts, bounds, np.zeros((parts, 8), np.int64), chosen, *state)
     for seed in np.flatnonzero(sparse):
         weight = (alpha[seed, 0] / totals[seed]).numpy()
         prior = cpu_sparse.prior_sums(table[seed].numpy(), weight, sizes[seed])
-        threads.launch(_sparse, parts, int(seed), prior, *state)
+        threads.launch(_sparse, parts, bounds, int(seed), prior, *state)
 
 
 @threads.parallel
@@ -61,4 +61,4 @@ def _dense(parts: int, arguments: tuple[Any, ...]) -> None:
 @threads.parallel
 def _sparse(parts: int, arguments: tuple[Any, ...]) -> None:
     for part in nb.prange(parts):
-        cpu_sparse.sweep_part(np.int64(part), parts, *arguments)
+        cpu_sparse.sweep_part(np.int64(part), *arguments)

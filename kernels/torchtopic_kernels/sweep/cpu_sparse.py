@@ -10,7 +10,7 @@ import numba as nb
 import numpy as np
 
 from .. import threads
-from ..lanes import prefetch
+from ..lanes import LANES, prefetch
 from ..random.cpu import bits, stream_key, uniform
 
 SPAN = 32  # topics from one running sum to the next
@@ -57,9 +57,9 @@ def _prior_sums_part(
 
 
 @threads.serial
-def sweep_part(part: int, parts: int, seed: int, prior: np.ndarray, *state: Any) -> None:
-    """Sweep one thread's documents for one seed; `prior` is from `prior_sums`."""
-    words, offsets, _, first_token, weights = state[:5]
+def sweep_part(part: int, bounds: np.ndarray, seed: int, prior: np.ndarray, *state: Any) -> None:
+    """Sweep one region of the documents for one seed; `prior` is from `prior_sums`."""
+    words, offsets, order, first_token, weights = state[:5]
     all_topics, tables, scales, alphas, owns, sizes, seeds, stream = state[5:]
     topics, table, scale = all_topics[seed], tables[seed].ravel(), scales[seed]
     alpha, sums = alphas[seed, 0], prior.ravel()
@@ -69,8 +69,7 @@ def sweep_part(part: int, parts: int, seed: int, prior: np.ndarray, *state: Any)
     used, running = np.zeros(width + one, np.uint32), np.zeros(width, F32)
     factor = np.zeros(width + one, F32)  # counts * scale, by slot
 
-    start, stop = threads.share_of_documents(offsets, part, parts)
-    for doc in range(start, stop):
+    for doc in order[bounds[part] * LANES : bounds[part + 1] * LANES]:
         own, slots = owns[seed, min(doc, owns.shape[1] - 1)], U64(0)
         for i in range(U64(offsets[doc]), U64(offsets[doc + 1])):
             used[slots] = topics[i]

@@ -17,13 +17,14 @@ def sweep(
     seeds: Tensor,
     stream: int,
 ) -> None:
-    counts = table.new_zeros(len(seeds), block.num_docs, table.shape[2])
+    counts = table.new_zeros(len(seeds), len(block.offsets) - 1, table.shape[2])
+    listed = torch.zeros_like(counts[0, :, 0], dtype=torch.bool).index_fill_(0, block.order, True)
     add_doc_counts(block, topics, counts)
     keys, weights = stream_key(seeds, stream)[:, None], block.token_weights()
     each_topic = torch.arange(table.shape[2], device=table.device)
     for step in range(block.longest):  # the step-th token of every document at once
         place = block.offsets[:-1] + step
-        live = (place < block.offsets[1:]) & (num_topics[:, None] > 0)  # (S, D)
+        live = listed & (place < block.offsets[1:]) & (num_topics[:, None] > 0)  # (S, D)
         place = place.clamp(max=len(block.words) - 1)
         old, weight = topics[:, place], (weights[place] * live)[..., None]
         leaving = weight * (each_topic == old[..., None])
