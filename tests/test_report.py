@@ -238,10 +238,8 @@ def test_edits_are_in_the_methods_and_void_earlier_effects(tmp_path):
     assert re.search(r"with 3 topics.*merge_topics\(\[\[1, 2\]\]\), which left 2 topics", page)
 
 
-def test_correlations_of_many_documents_come_from_a_sample(toy, monkeypatch):
+def test_the_plot_shows_the_correlations(toy):
     model = tt.LDA(3).fit(toy, iters=20)
     wanted = np.sort(np.corrcoef(model.doc_topic.cpu().T)[~np.eye(3, dtype=bool)])
-    for most, tolerance in [(60, 1e-5), (50, 0.1)]:
-        monkeypatch.setattr("torchtopic.reporting.topic_plots.MOST_DOCUMENTS", most)
-        shown = tt.plot_correlations(model).images[0].get_array().compressed()
-        np.testing.assert_allclose(np.sort(shown), wanted, atol=tolerance)
+    shown = tt.plot_correlations(model).images[0].get_array().compressed()
+    np.testing.assert_allclose(np.sort(shown), wanted, atol=1e-5)

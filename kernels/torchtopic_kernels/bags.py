@@ -3,12 +3,29 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor
 
 SLACK = 32  # words of padding that are cheaper than another group
+
+
+def entries_of(counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Where counts (B, V) are not zero: offsets (B + 1,), and each entry's row and column."""
+    if counts.is_cpu and counts.dtype == torch.float32:  # NumPy scans several times as fast
+        rows = counts.detach().split(max(1, 2**19 // max(1, counts.shape[1])))
+        starts = accumulate((own.numel() for own in rows), initial=0)
+        found = [np.flatnonzero(a.numpy() != 0) + b for a, b in zip(rows, starts, strict=False)]
+        docs, words = map(torch.from_numpy, np.divmod(np.concatenate(found), counts.shape[1]))
+    else:
+        docs, words = counts.nonzero(as_tuple=True)
+    return (
+        torch.searchsorted(docs.contiguous(), torch.arange(len(counts) + 1).to(docs)),
+        docs,
+        words,
+    )
 
 
 @dataclass(frozen=True)
@@ -47,8 +64,7 @@ class Bags:
     @classmethod
     def of_dense(cls, counts: Tensor, levels: Tensor) -> "Bags":
         """From (B, V), numbering word v of a document at level a as a V + v."""
-        rows, words = counts.nonzero(as_tuple=True)
-        offsets = torch.searchsorted(rows.contiguous(), torch.arange(len(counts) + 1).to(rows))
+        offsets, rows, words = entries_of(counts)
         parts = (
             offsets,
             words + levels[rows] * counts.shape[1],

@@ -13,7 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 
-from .threads import Decorator, serial
+from .compiling import Decorator
+from .threads import serial
 
 _features = getattr(config, "CPU_FEATURES", None)
 LANES = 16 if "+avx512f" in (get_host_cpu_features() if _features is None else _features) else 8

@@ -1,7 +1,6 @@
 """Run Numba kernels on torch's number of threads."""
 
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numba as nb
@@ -9,14 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .compiling import Decorator, cached
+
 GRAIN = 100_000  # nanoseconds; for less, waking a thread costs more than it saves
 
 _launching = threading.Lock()  # Numba's fallback pool aborts when two threads enter it
 
-Decorator = Callable[[Callable[..., Any]], Any]
-serial: Decorator = nb.njit(cache=True, nogil=True, error_model="numpy")
+serial: Decorator = cached(nogil=True, error_model="numpy")
 inlined: Decorator = nb.njit(inline="always", error_model="numpy")
-parallel: Decorator = nb.njit(cache=True, nogil=True, parallel=True)
+parallel: Decorator = cached(nogil=True, parallel=True)
 
 
 def count(work: int) -> int:

@@ -15,8 +15,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
+from .compiling import Decorator
 from .lanes import FLOAT, INT, LANES, Value, intrinsic, unpack
-from .threads import Decorator
 
 FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT, LANES)
 # For functions that only kernels call; it is the kernel that is cached.

@@ -30,7 +30,7 @@ class Subject:
 
     @staticmethod
     def of(model: Any, corpus: Any, data: Any, function: str) -> "Subject":
-        fitted.built(model)._require_fitted()
+        fitted.built(model)._require_as_fitted(function)
         if len(model.seeds) > 1:
             raise ValueError(f"{function} needs one seed's fit. Pass model.replica(i).")
         if not model.num_topics:

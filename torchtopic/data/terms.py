@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from . import checks, room, formulas, variables
+from . import checks, formulas, room, variables
 from .bases import Basis, learn_basis, stored_basis, stored_numbers
 from .formulas import BASES, MAX_COLUMNS, Factor, Formula
 from .levels import Label, learn_labels, level_numbers, stored_labels

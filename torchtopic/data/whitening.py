@@ -72,12 +72,11 @@ def _inverse(
     name: str, upper: np.ndarray, rounding: np.ndarray, columns: Sequence[Column]
 ) -> np.ndarray:
     """The inverse of R, or an error for the first column that follows from those before it."""
-    from scipy.linalg import solve_triangular
-
     # A product with a far origin is rightly close to its factors, so only rounding limits it.
     least = np.where([column.is_product for column in columns], 1e-14, OWN_PART)
     sound = int(np.argmax(np.append(upper.diagonal() < least, True)))
-    inverse = solve_triangular(upper[:sound, :sound], np.eye(sound))
+    part, identity = torch.from_numpy(upper[:sound, :sound]), torch.from_numpy(np.eye(sound))
+    inverse = torch.linalg.solve_triangular(part, identity, upper=True).numpy()
     noise = rounding[:sound] @ np.abs(inverse)
     sound = int(np.argmax(np.append(~(noise <= ROUNDING), True)))
     if sound < len(columns):

@@ -85,9 +85,15 @@ class Blocks:
             self._shrink(states)  # outside the handler, whose traceback holds the failed tensors
 
     def _visit(self, work: Callable[..., Any], states: tuple[Rows, ...], changed: int) -> None:
+        if self.reused and not (self.streamed or self.halvings):  # nothing travels
+            for rows, *tensors in zip(self.runs, *states, strict=True):
+                work(self._block(rows), *tensors)
+                self._next_doc = rows.stop
+            return
         pieces = [piece for piece in self.pieces if piece[1].start >= self._next_doc]
+        ferry = ferry_to(self.device)
         homes = [[self._part(state[n], n, rows) for state in states] for n, rows in pieces]
-        sent = (self._sent(rows, own) for (_, rows), own in zip(pieces, homes, strict=True))
+        sent = (ferry.send((self._block(p[1]), own)) for p, own in zip(pieces, homes, strict=True))
         coming, returning = next(sent, None), list[Callable[[], Any]]()
         try:
             for (_, rows), at_home in zip(pieces, homes, strict=True):
@@ -97,22 +103,19 @@ class Blocks:
                 self._next_doc, earlier = rows.stop, len(returning)
                 for copy, own in zip(tensors[:changed], at_home, strict=False):
                     if copy is not own:
-                        returning.append(ferry_to(self.device).fetch(copy, own))
+                        returning.append(ferry.fetch(copy, own))
                 for _ in range(earlier):
                     returning.pop(0)()
         finally:
             for wait in returning:
                 wait()
 
-    def _sent(self, rows: slice, tensors: list[Tensor]) -> Callable[[], Any]:
+    def _block(self, rows: slice) -> Any:
         if (block := self._made.get(rows.start)) is None:
             block = self.cut(rows, self.home.device)
             if self.reused:
                 self._made[rows.start] = block
-        there = all(own.device == self.device and own.is_contiguous() for own in tensors)
-        if there and not self.streamed:
-            return lambda: (block, tensors)
-        return ferry_to(self.device).send((block, tensors))
+        return block
 
     def _part(self, state: Tensor, number: int, rows: slice) -> Tensor:
         if rows == (run := self.runs[number]):

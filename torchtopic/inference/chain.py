@@ -70,7 +70,7 @@ class Chain:
         short_enough(lengths)
         self.mean_weight = max(1.0, lengths.sum() / max(1, len(tokens.words)))
         times = np.ones((1, len(tokens))) if multiplicity is None else multiplicity.cpu().numpy()
-        self.num_tokens = times @ tokens.lengths * np.ones(len(seeds))
+        self.num_tokens = (times * tokens.lengths).sum(1) * np.ones(len(seeds))
         self.most_count = int(self.num_tokens.max()) * heaviest
         self.team, self.length, own = team, len(tokens.words), team.rows(tokens.offsets)
         self.device, self.num_docs, self.num_words = device, len(tokens), len(tokens.vocabulary)

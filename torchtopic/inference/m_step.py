@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..nn.logistic_normal import LogisticNormal, even_covariance
+from ..nn.logistic_normal import LEAST, LogisticNormal, even_covariance
 
 SMOOTHING = 0.01  # added to each word's count in each topic, so that none is ruled out
 # A level changes a word's rate only by what its count deviates beyond this many standard errors,
@@ -71,14 +71,19 @@ def update_topics(network: LogisticNormal, words: Tensor) -> None:
         return
     common, own = network.level_logits, network.interactions
     sizes = counts.sum(2, keepdim=True) + SMOOTHING
-    expected = network.by_level() * sizes
-    network.word_logits.add_((smoothed / expected.sum(1)).log())
-    neutral = smoothed[:, None] * sizes / sizes.sum(1, keepdim=True)
-    for logits in (common, own):
-        expected = network.by_level() * sizes
-        seen, without, usual = (t.sum_to_size(logits.shape) for t in (counts, expected, neutral))
-        without, penalty = without / logits.exp(), 1 + THRESHOLD * usual.sqrt()
-        logits.copy_((without.clamp(seen - penalty, seen + penalty) / without).log())
+    expected = network.by_level().mul_(sizes)
+    network.word_logits.add_((change := smoothed / expected.sum(1)).log())
+    change, level_shares = change[:, None], sizes / sizes.sum(1, keepdim=True)
+    for logits, usual in [
+        (common, (smoothed[:, None] @ level_shares.mT)),
+        (own, smoothed[:, None] * level_shares),
+    ]:
+        expected.mul_(change).mul_(sizes / expected.sum(2, keepdim=True)).clamp_(min=LEAST)
+        seen, now = (t.sum_to_size(logits.shape) for t in (counts, expected))
+        without, penalty = logits.neg().exp_().mul_(now), usual.sqrt_().mul_(THRESHOLD).add_(1)
+        wanted = (seen - penalty).clamp_(min=without).clamp_(max=penalty.add_(seen))
+        change = wanted / now if logits is common else change
+        logits.copy_(wanted.div_(without).log_())
 
 
 @dataclass

@@ -23,6 +23,7 @@ from .schedule import Schedule
 
 FIRST_SLOTS, MOST_SLOTS, FULL = 64, 1024, 0.9
 LEAST_SHARE = 0.05  # of an even share of the tokens: a slot with less is no topic
+NEGLIGIBLE = 1e-4  # of a mean count, which is at least 1 / 25 unless it is a rounded zero
 EVERY = 2  # sweeps from one draw of alpha to the next
 
 
@@ -95,11 +96,10 @@ def _merged(
     stacked = np.vstack([counts, by_doc + 1e-12, prior])
 
     def evidence(own: np.ndarray) -> np.ndarray:
-        return (
-            (gammaln(own + eta) - gammaln(eta)).sum(0)
-            - gammaln(own.sum(0) + total)
-            + gammaln(total)
-        )
+        cells = np.flatnonzero(own > NEGLIGIBLE)
+        terms = gammaln(own.ravel()[cells] + eta) - gammaln(eta)
+        by_topic = np.bincount(cells % own.shape[1], terms, own.shape[1])
+        return by_topic - gammaln(own.sum(0) + total) + gammaln(total)
 
     while (counts := stacked[:words]).shape[1] > 1:
         roots = (16 * np.sqrt(counts)).round()  # whole, so that the products are exact

@@ -40,7 +40,7 @@ def exclusivity(topic_word: Any, top: Any, variant: str = "stm") -> np.ndarray:
         weights, words, real = topics[fit].abs(), top[fit].clamp(min=0), top[fit] >= 0
         shares = weights / weights.sum(0, dtype=torch.float64).clamp(min=TINY)
         if by_ranks:
-            by_share, by_weight = _ranks(shares, words), _ranks(weights, words)
+            by_share, by_weight = (ranks(own, own.gather(1, words)) for own in (shares, weights))
             terms = 1 / (EXCLUSIVITY_WEIGHT / by_share + (1 - EXCLUSIVITY_WEIGHT) / by_weight)
         else:
             terms = shares.gather(1, words) / real.sum(1, keepdim=True).clamp(min=1)
@@ -48,12 +48,11 @@ def exclusivity(topic_word: Any, top: Any, variant: str = "stm") -> np.ndarray:
     return scores.numpy()
 
 
-def _ranks(values: Tensor, words: Tensor) -> Tensor:
-    """The ascending ranks over V, ties averaged, of `words` (K, n) alone in `values` (K, V)."""
+def ranks(values: Tensor, own: Tensor) -> Tensor:
+    """The ascending ranks over V, ties averaged, of `own` (..., n) among `values` (..., V)."""
     ordered = torch.from_numpy(np.sort(values.contiguous().numpy()))  # far faster than torch's
-    own = values.gather(1, words).contiguous()
-    below, through = (torch.searchsorted(ordered, own, right=right) for right in (False, True))
-    return (below + through + 1).double() / (2 * values.shape[1])
+    below, through = (torch.searchsorted(ordered, own.contiguous(), right=r) for r in (False, True))
+    return (below + through + 1).double() / (2 * values.shape[-1])
 
 
 def diversity(top: Any) -> np.ndarray:

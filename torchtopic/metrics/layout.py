@@ -1,11 +1,14 @@
 """How topics stand to each other, for maps and matrices."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 STEPS = 150
+CELLS = 2**22  # of the shares at a time
 
 
 def topic_map(topics: Tensor) -> np.ndarray:
@@ -31,8 +34,11 @@ def topic_map(topics: Tensor) -> np.ndarray:
 
 def correlations(shares: Tensor, lengths: Tensor) -> Tensor:
     """Of shares (S, D, K) over the documents that have tokens -> (S, K, K)."""
-    shares = shares[:, lengths > 0].float()
-    unit = normalize(shares - shares.mean(1, keepdim=True), dim=1)
-    found = (unit.mT @ unit).clamp(-1, 1)
+    step, used = max(1, CELLS // shares[:, 0].numel()), (lengths > 0).to(shares.device)[:, None]
+    blocks = list(zip(shares.split(step, 1), used.split(step), strict=True))
+    mean: Any = sum((own.float() * real).sum(1, keepdim=True) for own, real in blocks) / used.sum()
+    scatter: Any = sum((part := (own - mean) * real).mT @ part for own, real in blocks)
+    scale = scatter.diagonal(0, 1, 2).clamp(min=1e-24).rsqrt()
+    found = (scatter * scale[:, None] * scale[..., None]).clamp(-1, 1)
     found.diagonal(0, 1, 2).fill_(1)
     return found

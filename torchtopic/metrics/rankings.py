@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data import checks
+from .distinctness import CELLS, ranks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -31,23 +32,44 @@ def _relevance(topic_word: Tensor, frequencies: Tensor) -> Tensor:
 
 
 def _frex(topic_word: Tensor, frequencies: Tensor) -> Tensor:
-    """The harmonic mean of the ranks in probability and exclusivity, as in stm's labels.
+    """The harmonic mean of the ranks in probability and exclusivity, as in stm's labels."""
+    exclusive = _exclusivity(topic_word, frequencies)
+    return 2 / (1 / ranks(topic_word, topic_word) + 1 / ranks(exclusive, exclusive))
 
-    A rare word's exclusivity is first shrunk towards 1 / K (James-Stein).
-    """
+
+def _exclusivity(topic_word: Tensor, frequencies: Tensor) -> Tensor:
+    """A topic's share of each word; a rare word's is shrunk towards 1 / K (James-Stein)."""
     even, share = 1 / topic_word.shape[-2], topic_word / topic_word.sum(-2, keepdim=True)
     variance = (share * (1 - share)).sum(-2, keepdim=True) / (frequencies - 1)
     shrinkage = (variance / ((share - even) ** 2).sum(-2, keepdim=True)).nan_to_num(1).clamp(0, 1)
-    exclusivity = share.lerp(share.new_tensor(even), torch.where(frequencies > 1, shrinkage, 1))
-    return 2 / (1 / _rank(topic_word) + 1 / _rank(exclusivity))
+    return share.lerp(share.new_tensor(even), torch.where(frequencies > 1, shrinkage, 1))
 
 
-def _rank(values: Tensor) -> Tensor:
-    """Ascending ranks along the last axis over its length, ties averaged."""
-    values = values.contiguous()
-    ordered = values.sort().values
-    below, through = (torch.searchsorted(ordered, values, right=right) for right in (False, True))
-    return (below + through + 1).double() / (2 * values.shape[-1])
+def _best_by_frex(topic_word: Tensor, frequencies: Tensor, n: int) -> Tensor:
+    """`largest` of `_frex` for (K, V), ranking only the words that could be among them."""
+    step, best = max(1, CELLS // len(topic_word)), []
+    parts = zip(topic_word.split(step, 1), frequencies.split(step), strict=True)
+    exclusive = torch.cat([_exclusivity(own.double(), counts) for own, counts in parts], 1)
+    for pair in zip(topic_word.numpy(), exclusive.numpy(), strict=True):
+        ordered, bar = [np.sort(own) for own in pair], 1 - 20 * n / len(frequencies)
+        while True:
+            # A harmonic mean of at least `bar` needs both ranks to be at least bar / (2 - bar).
+            place = max(0, int(bar / (2 - bar) * len(frequencies)) - 2)
+            words = np.flatnonzero((pair[0] >= ordered[0][place]) & (pair[1] >= ordered[1][place]))
+            a, b = (
+                _placed(*own) for own in zip(ordered, (own[words] for own in pair), strict=True)
+            )
+            scores = (2 / (1 / a + 1 / b)).astype(np.float32)
+            if not place or np.count_nonzero(scores >= bar) >= n:
+                break
+            bar = 1 - 3 * (1 - bar)
+        best.append(words[np.argsort(-scores, kind="stable")[:n]])
+    return torch.from_numpy(np.stack(best))
+
+
+def _placed(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    below, through = (ordered.searchsorted(values, side) for side in ("left", "right"))
+    return (below + through + 1) / (2 * len(ordered))
 
 
 RANKINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -66,8 +88,15 @@ def top_word_numbers(topic_word: Tensor, frequencies: Tensor, n: int, by: str) -
     """
     ranking, n = RANKINGS[checks.one_of("by", by, RANKINGS)], checks.whole_number("n", n, 1)
     used = frequencies.cpu().nonzero()[:, 0]
-    values = ranking(topic_word.cpu()[..., used].double(), frequencies.cpu()[used].double())
-    return used[largest(values, n)]
+    topics, counts = topic_word.cpu(), frequencies.cpu()[used].double()
+    topics = topics if len(used) == len(frequencies) else topics.index_select(-1, used)
+    if by == "frex" and topics.numel() and len(used) > 100 * n:
+        fits = topics.reshape(-1, *topics.shape[-2:]).to(
+            torch.promote_types(topics.dtype, torch.float32)
+        )
+        best = torch.stack([_best_by_frex(own, counts, n) for own in fits])
+        return used[best.view(*topics.shape[:-1], n)]
+    return used[largest(topics if by == "probability" else ranking(topics.double(), counts), n)]
 
 
 def top_listed_words(weights: "csr_matrix", frequencies: Tensor, n: int, by: str) -> Tensor:
@@ -107,7 +136,12 @@ def marked_word_numbers(own: Tensor, usual: Tensor, n: int) -> Tensor:
 
 def largest(values: Tensor, n: int) -> Tensor:
     """Where the n largest along the last axis stand, the earlier first among equals."""
-    raw = values.float().contiguous().view(torch.int32).long()
+    values, size = values.float(), values.shape[-1]
+    if size > 50 * n and values.numel():  # then few are as large as the n-th, unless many tie
+        top, places = values.topk(2 * n)
+        if bool((top[..., n - 1] > top[..., -1]).all()):
+            places, order = places.sort()
+            return places.gather(-1, largest(top.gather(-1, order), n))
+    raw = values.contiguous().view(torch.int32).long()
     ordered = torch.where(raw < 0, -(raw & 0x7FFFFFFF), raw)  # as integers in the floats' order
-    keys = ordered * 2**32 - torch.arange(values.shape[-1])
-    return keys.topk(min(n, values.shape[-1])).indices
+    return (ordered * 2**32 - torch.arange(size)).topk(min(n, size)).indices

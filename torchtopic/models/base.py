@@ -22,7 +22,7 @@ from ..data.tokens import Tokens
 from ..inference.history import History
 from ..metrics.coherence import u_mass
 from ..metrics.rankings import top_word_numbers
-from . import folder, tables
+from . import changes, folder, tables
 from .arguments import Columns, device_of, names_of, seeds_of
 from .remembered import _Remembered
 
@@ -60,14 +60,14 @@ class TopicModel(nn.Module, ABC):
         self.covariates = Covariates()
         self.learned: dict[str, Any] = {}  # what a fit found besides tensors, as JSON
         self.sizes: dict[str, int] = {}
-        self.histories: list[History] = []
+        self.histories = []
         self._vocabulary: list[str] = []
         self._names: dict[int, str] = {}
         self._remembered = _Remembered()
         empty = torch.zeros(0, dtype=torch.int64, device=device_of(device))
         self.register_buffer("word_frequencies", empty)
-        self.register_load_state_dict_pre_hook(_note_topics)
-        self.register_load_state_dict_post_hook(_void_if_other_topics)
+        self.register_load_state_dict_pre_hook(changes.note_topics)
+        self.register_load_state_dict_post_hook(changes.void_if_other_topics)
 
     @classmethod
     def _of_size(cls, size: Any, **settings: Any) -> Self:
@@ -123,10 +123,10 @@ class TopicModel(nn.Module, ABC):
         Names reach every table, plot and report, and are saved. A new fit forgets them.
         """
         own = self._own_names()
-        if not self._names:
-            return own
-        usual = own or self._word_labels()
-        return [self._names.get(topic, name) for topic, name in enumerate(usual)]
+        if not (self._names or own):
+            return None
+        usual = enumerate(own or self._word_labels())
+        return changes.Names([self._names.get(topic, name) for topic, name in usual], self)
 
     @topic_names.setter
     def topic_names(self, names: Any) -> None:
@@ -157,6 +157,16 @@ class TopicModel(nn.Module, ABC):
         self._require_fitted()
         return self._by_seed(self.histories)
 
+    @property
+    def histories(self) -> list[History]:
+        return self._histories
+
+    @histories.setter
+    def histories(self, histories: list[History]) -> None:
+        """A fit ends by setting them, so the parameters are then its own."""
+        self._histories = histories
+        self._as_fitted: list[Tensor] | None = changes.sample_of(self) if histories else []
+
     def build(self, corpus: Any) -> Self:
         """Take the corpus's vocabulary and create the parameters, unfitted."""
         self._adopt(self._training_corpus(corpus))
@@ -169,6 +179,8 @@ class TopicModel(nn.Module, ABC):
     def topic_table(self, n: int = 10) -> "DataFrame":
         """A row for each topic: its mean share, and its top words by probability and by FREX."""
         self._require_fitted()
+        if self._trained_further:
+            checks.warn("The model was trained further, so its shares are of its earlier topics.")
         ranked = {
             "top_words": self._top_words(n, "probability"),
             "frex": self._top_words(n, "frex"),
@@ -200,7 +212,7 @@ class TopicModel(nn.Module, ABC):
         one.covariates, one.learned = self.covariates, self.learned
         one._restore(self._vocabulary, self.text_settings, self.sizes, state)
         one.histories, one._remembered = self.histories[i : i + 1], self._remembered
-        one._names = self._names
+        one._names, one._as_fitted = self._names, None if self._trained_further else one._as_fitted
         return one
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -393,6 +405,18 @@ class TopicModel(nn.Module, ABC):
         if len(self.seeds) > 1:
             raise ValueError(f"{method} needs one seed's fit. Take model.replica(i) first.")
 
+    @property
+    def _trained_further(self) -> bool:
+        return changes.has_moved(self, self._as_fitted)
+
+    def _require_as_fitted(self, function: str) -> None:
+        self._require_fitted()
+        if self._trained_further:
+            raise ValueError(
+                f"{function} describes a fit, but this model was trained further, so its topics no "
+                "longer match the fit's shares. Call it before you train, or use model.transform."
+            )
+
     def _require_fitted(self) -> None:
         self._require_built()
         if not self.histories:
@@ -400,14 +424,3 @@ class TopicModel(nn.Module, ABC):
                 f"This {type(self).__name__} is not fitted. Call fit(corpus) first or, if you "
                 "trained it in your own loop, read it by top_words and transform."
             )
-
-
-def _note_topics(model: Any, *_: Any) -> None:
-    model._topics_before = model._topics().detach().clone() if model.histories else None
-
-
-def _void_if_other_topics(model: Any, *_: Any) -> None:
-    """After `load_state_dict`, other topics make the record of the training documents void."""
-    before = vars(model).pop("_topics_before")
-    if before is not None and not torch.equal(before, model._topics()):
-        model.histories, model._names = [], {}

@@ -150,9 +150,14 @@ class Factorization(TopicModel):
     @eager
     def forward(self, batch: Batch | Tensor) -> Tensor:
         """Topic shares (B, K) of a batch, or of dense counts (B, V), which may be fractions."""
-        rows = weighted(self._counts(batch), self.scales, self._weighting)
+        counts, trained = self._counts(batch), torch.is_grad_enabled() and self.factor.requires_grad
+        rows: Any
+        if trained or counts.requires_grad or not (counts.is_cpu and self.factor.itemsize == 4):
+            empty = ~(rows := weighted(counts, self.scales, self._weighting)).any(1)
+        else:
+            empty = (rows := Matrix.of_dense(counts, self.scales, self._weighting)).empty
         found = self._shares(rows, self.factor, self.mean_share)
-        return self._by_seed(torch.where(rows.any(1)[:, None], found, self.mean_share[:, None]))
+        return self._by_seed(torch.where(empty[:, None], self.mean_share[:, None], found))
 
     @eager
     def loss(self, batch: Batch | Tensor) -> Tensor:

@@ -33,6 +33,7 @@ def save(model: "TopicModel", folder: Path) -> None:
             "vocabulary": model.vocabulary,
             "covariates": model.covariates.to_json(),
             "learned": model.learned,
+            "trained_further": model._trained_further,
             "topic_names": list(model._names.items()),
         }
         folders.write_manifest(scratch, MANIFEST, content)
@@ -62,5 +63,6 @@ def load(
             state,
         )
         model.histories = [History(**history) for history in saved["histories"]]
+        model._as_fitted = None if saved.get("trained_further") else model._as_fitted
         model._names = names_of(dict(saved.get("topic_names", [])), model.num_topics, {})
     return model.to(device)

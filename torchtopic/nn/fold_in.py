@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchtopic_kernels.bags import entries_of
 from torchtopic_kernels.block import padded
 from torchtopic_kernels.fold_in import fold_in, reference
 
@@ -33,12 +34,11 @@ def shares_of_counts(counts: Tensor, topic_word: Tensor, alpha: Tensor) -> Tenso
     """The same for dense counts (B, V), differentiable in them."""
     kind = torch.promote_types(torch.promote_types(counts.dtype, alpha.dtype), torch.float32)
     counts, (table, prior) = counts.to(kind), _padded(topic_word.to(kind), alpha.to(kind))
-    present = counts != 0
-    rows, words = present.nonzero(as_tuple=True)
-    listed = pad(present.sum(1).cumsum(0), (1, 0)), words.int().contiguous(), counts[rows, words]
+    offsets, rows, words = entries_of(counts)
+    listed = offsets, words.int().contiguous(), counts[rows, words]
     with torch.autocast(counts.device.type, enabled=False):
         if listed[2].requires_grad:
-            found = reference.fold_in(*listed, table, prior, counts * ~present)
+            found = reference.fold_in(*listed, table, prior, counts * (counts == 0))
         else:
             backend = None if kind == torch.float32 else "reference"
             found = fold_in(*listed, table, prior, backend=backend)

@@ -52,10 +52,12 @@ class LogisticNormal(nn.Module):
         """Each topic's distribution over the words at each level, (S, A, V, K)."""
         logits = self.word_logits.to(self.dtype)[:, None]
         if self.level_logits is not None and self.interactions is not None:
-            logits = logits + self.level_logits + self.interactions
+            logits = (logits + self.interactions).add_(self.level_logits)
         # Not softmax, whose running sum along an inner axis loses digits on large vocabularies.
-        mass = (logits - logits.detach().amax(2, keepdim=True)).exp()
-        return (mass / mass.sum(2, keepdim=True)).clamp(min=LEAST)
+        mass = (logits - logits.detach().amax(2, keepdim=True)).exp_()
+        if mass.requires_grad:
+            return (mass / mass.sum(2, keepdim=True)).clamp(min=LEAST)
+        return mass.div_(mass.sum(2, keepdim=True)).clamp_(min=LEAST)
 
     def topics(self) -> Tensor:
         """Their mean over the levels, (S, K, V)."""

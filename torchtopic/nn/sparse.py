@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from torchtopic_kernels.bags import Bags
+from torchtopic_kernels.bags import Bags, entries_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -59,6 +59,15 @@ class Matrix:
         self.square = float(squares.sum())  # of the Frobenius norm
         self.empty = torch.from_numpy(squares == 0).to(device)
         self.by_doc = Bags.of(counts.indptr, counts.indices, values, device)
+
+    @staticmethod
+    def of_dense(counts: Tensor, scales: Tensor, weighting: str) -> "Matrix":
+        """From (B, V) on the CPU."""
+        from scipy.sparse import csr_matrix
+
+        offsets, docs, words = entries_of(counts)
+        parts = counts[docs, words].float().numpy(), words.numpy(), offsets.numpy()
+        return Matrix(csr_matrix(parts, counts.shape), scales, weighting, counts.device)
 
     @cached_property
     def by_word(self) -> Bags:

@@ -107,6 +107,7 @@ def training_corpus(model: Any, corpus: Any) -> Corpus:
     ):
         model._require_fitted()
         raise ValueError("write_report needs the documents that the model was fitted on, in order.")
+    model._require_as_fitted("write_report")
     return given if isinstance(given, Corpus) else model._remembered.corpus or as_corpus(given)
 
 

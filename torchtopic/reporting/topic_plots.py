@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from ..analysis import fitted
 from ..analysis.effects import topic_labels
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_TOPICS = 100  # that a plot shows unasked: the largest
-MOST_DOCUMENTS = 2**17  # whose shares are copied to be correlated
 
 
 def plot_topics(model: TopicModel, ax: Any = None, *, n: int = 5, topics: Any = None) -> "Axes":
@@ -108,11 +106,7 @@ def plot_correlations(model: TopicModel, ax: Any = None, *, topics: Any = None) 
     from scipy.cluster.hierarchy import leaves_list
 
     shown = np.array(chosen(model, topics)[0])
-    rows = model.lengths.cpu().nonzero()[:, 0]
-    if len(rows) > MOST_DOCUMENTS:
-        rows = rows[np.sort(np.random.default_rng(0).choice(len(rows), MOST_DOCUMENTS, False))]
-    shares = model.shares[:, rows[:, None], torch.from_numpy(shown)].cpu()
-    matrix = correlations(shares, model.lengths.cpu()[rows])[0].numpy()
+    matrix = correlations(model.shares, model.lengths)[0].cpu().numpy()[np.ix_(shown, shown)]
     order = leaves_list(linkage(matrix.astype(float))) if len(shown) > 1 else [0]
     matrix, shown = matrix[np.ix_(order, order)], shown[order]
     np.fill_diagonal(matrix, np.nan)

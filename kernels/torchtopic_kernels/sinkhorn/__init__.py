@@ -16,8 +16,8 @@ def sinkhorn(
 ) -> Tensor:  # fmt: skip
     """Better potentials (S, K), for logits (S, N, K) and marginals (S, N), (S, K) that sum to 1.
 
-    It stops early once the column sums are within `tolerance` in all. Without a tolerance the host
-    reads nothing from the device. Memory does not depend on `rounds`.
+    It stops early once the column sums are within `tolerance` in all, or stall near it. Without a
+    tolerance the host reads nothing from the device. Memory does not depend on `rounds`.
     """
     return implementation(__name__, logits.device, backend).sinkhorn(
         logits, log_rows, log_columns, potentials, rounds, tolerance

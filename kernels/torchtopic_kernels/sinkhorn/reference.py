@@ -10,11 +10,16 @@ def sinkhorn(
     tolerance: float,
 ) -> Tensor:  # fmt: skip
     rows, columns = log_rows.exp()[:, None], log_columns.exp()
+    last = torch.full_like(columns[:, 0], torch.inf)
     for _ in range(rounds):
         shares = shares_of(logits, potentials)
         sums = (rows @ shares)[:, 0]
-        if tolerance and not bool(((sums - columns).abs().sum(1) > tolerance).any()):
-            break
+        if tolerance:
+            # Newton's steps converge fast once near, so a small gap that stays is rounding.
+            gap = (sums - columns).abs().sum(1)
+            if bool(((gap <= tolerance) | ((gap < 100 * tolerance) & (gap > last / 2))).all()):
+                break
+            last = gap
         shares *= (scales := columns / sums)[:, None]  # Sinkhorn's update, with no second exp
         shares /= shares.sum(2, keepdim=True)
         step = moved(curvature(shares, rows), columns - (rows @ shares)[:, 0])
@@ -25,7 +30,7 @@ def sinkhorn(
 
 def shares_of(logits: Tensor, potentials: Tensor) -> Tensor:
     """Each row of the plan over its sum, (S, N, K)."""
-    return (logits + potentials[:, None]).log_softmax(2).clamp(min=FLOOR).exp()
+    return (logits + potentials[:, None]).log_softmax(2).clamp(min=FLOOR).exp_()
 
 
 def curvature(shares: Tensor, rows: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ from ..lanes import (
     aligned,
     claim,
     intrinsic,
+    prefetch,
     transpose,
     unpack,
 )
@@ -29,6 +30,7 @@ from ..random.cpu import bits, stream_key, uniform
 from ..threads import serial
 
 TILE = 128  # tokens of each document that are laid out side by side at a time
+CACHED_CELLS, AHEAD = 2**20, 2  # a larger table is fetched this many tokens ahead
 U64: Any = np.uint64  # unsigned indices spare Numba's test for negative ones
 
 
@@ -127,7 +129,7 @@ def sweep_part(
     rows, starts, stops = np.zeros(TILE * LANES, U64), np.zeros(LANES, U64), np.zeros(LANES, U64)
     all_lanes = U64(min(parts, 1) * LANES)  # LLVM unrolls a constant loop into scalars
     region, finished, seed = part, 0, -1
-    table, scale = tables[0], scales[0]
+    table, scale, far = tables[0], scales[0], tables[0].size > CACHED_CELLS
 
     while finished < parts:
         job, groups = claim(claimed, region * 8), bounds[region + 1] - bounds[region]
@@ -171,6 +173,10 @@ def sweep_part(
                     place = U64(first_token) + starts[lane] + t
                     uniforms[t * lanes + lane] = uniform(bits(key, place), 41)
             for t in range(steps):
+                if far and t + AHEAD < steps:
+                    for lane in range(lanes):
+                        for k in range(U64(0), U64(width), U64(16)):
+                            prefetch(table, rows[U64(t + AHEAD) * lanes + lane] + k)
                 step(
                     counts, base, scale, table, sums, rows,
                     tile_topics, tile_weights, uniforms, own, t, chunks, sizes[seed] - 1,

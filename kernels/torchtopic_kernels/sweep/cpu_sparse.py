@@ -10,13 +10,14 @@ import numba as nb
 import numpy as np
 
 from .. import threads
+from ..compiling import cached
 from ..lanes import LANES, prefetch
 from ..random.cpu import bits, stream_key, uniform
 
 SPAN = 32  # topics from one running sum to the next
 U64: Any = np.uint64
 F32 = np.float32
-any_order: threads.Decorator = nb.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+any_order = cached(nogil=True, fastmath={"reassoc", "contract"})
 
 
 def prior_sums(table: np.ndarray, weight: np.ndarray, num_topics: int) -> np.ndarray:

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numba as nb
 import numpy as np
 
+from ..compiling import cached
 from ..random.cpu import bits, uniform
 from . import ATTEMPTS, FLOOR, SERIES_BELOW
 
 F32, I32, U64 = np.float32, np.int32, np.uint64
 LN2 = F32(np.log(2))
-vectorised: Any = nb.njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
+vectorised = cached(error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 
 @vectorised
