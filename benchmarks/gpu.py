@@ -16,12 +16,14 @@ from importlib import metadata
 from itertools import product
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from torch.nn.functional import normalize
 
 import torchtopic as tt
+from torchtopic.data.room import Home
 from torchtopic.embedding.vectors import Vectors
 from torchtopic.models import MODELS
 from torchtopic.models.clustered import Clustered
@@ -152,6 +154,15 @@ def lda_speed(num_docs: int, num_topics: int, sweeps: int, device: str) -> dict[
     }
 
 
+def streamed(num_docs: int, sweeps: int, device: str) -> dict[str, Any]:
+    """With the chain's state in host memory, which must change no bit."""
+    fit = partial(tt.LDA(100, device=device).fit, planted(num_docs), iters=sweeps, progress=False)
+    wanted = fit().topic_word.clone()
+    with mock.patch("torchtopic.inference.chain.Home", of=lambda *_: Home()):
+        seconds, model = timed(fit)
+    return {"passed": torch.equal(model.topic_word, wanted), "seconds": seconds}
+
+
 def stm_speed(num_docs: int, device: str, **options: Any) -> dict[str, Any]:
     corpus, model = planted(num_docs), tt.STM(100, device=device)
     first, _ = timed(model.fit, corpus[:100], iters=2, progress=False)
@@ -244,6 +255,7 @@ def main() -> int:
             for name in ("bertopic", "top2vec")
         },
         **{f"lda K={k}": partial(lda_speed, docs, k, sweeps, device) for k in (100, 1024)},
+        "lda K=100, streamed": partial(streamed, docs, sweeps, device),
         "search": partial(search_speed, min(docs // 4, 2000), 4 * sweeps, device),
         "effects and bootstrap": partial(effects_speed, min(docs, 4500), 2 * sweeps, device),
         **{

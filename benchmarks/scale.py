@@ -18,11 +18,16 @@ JOBS = {
     "prepare": "tt.Corpus.prepare(sorted(here.glob('*.csv')), here / 'corpus')",
     "LDA, K=100, 50 sweeps": "tt.LDA(100, device='cpu').fit(load(), iters=50)",
     "STM, K=20, 20 iterations": "tt.STM(20, device='cpu').fit(load(), prevalence='~ x', iters=20)",
+    "The same under a cap of 0.5 GiB": "os.environ['TORCHTOPIC_MEMORY_GIB'] = '0.5'; "
+    "tt.STM(20, device='cpu').fit(load(), prevalence='~ x', iters=20)",
+    "`torchtopic fit`, that LDA": "from torchtopic.cli import app; sys.stdout = None; app(['fit', "
+    "f'{here}/corpus', '--topics', '100', '--iters', '50', '--out', f'{here}/out'], "
+    "standalone_mode=False)",
 }
 PROGRAM = (
-    "import pathlib, sys, time, torchtopic as tt; here = pathlib.Path(sys.argv[1]); "
+    "import os, pathlib, sys, time, torchtopic as tt; here = pathlib.Path(sys.argv[1]); "
     "load = lambda: tt.Corpus.load(here / 'corpus'); start = time.perf_counter(); {}; "
-    "print(time.perf_counter() - start)"
+    "print(time.perf_counter() - start, file=sys.__stdout__)"
 )
 
 
@@ -39,7 +44,7 @@ def write_files(num_docs: int, folder: Path) -> None:
 
 def measured(job: str, folder: Path) -> str:
     """In a new process. Memory is what it and its workers hold that no file backs, on Linux."""
-    command = [sys.executable, "-c", PROGRAM.format(job), str(folder)]
+    command = [sys.executable, "-W", "ignore", "-c", PROGRAM.format(job), str(folder)]
     process, peak = psutil.Popen(command, stdout=subprocess.PIPE), 0
     while process.poll() is None:
         try:

@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Callable
@@ -180,7 +181,7 @@ def prepare(
     files: Annotated[list[Path], Argument(help="Files with the same columns.")],
     out: Annotated[Path, Option(help="The folder for the corpus, which other commands take.")],
 ) -> None:
-    """Split many files into words once, with little memory."""
+    """Split one large file, or many, into words once, with little memory."""
     read(partial(Corpus.prepare, files, out))
     print(f"Wrote the corpus in {out}")
 
@@ -231,3 +232,5 @@ def main() -> None:
             app(prog_name="torchtopic")
     except (ValueError, TypeError, OSError, ImportError, FloatingPointError) as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()  # or Python walks the libraries' million objects several times as it exits

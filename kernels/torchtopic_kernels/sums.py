@@ -19,5 +19,5 @@ def fixed_point_sum(terms: Tensor, bits: int = 20) -> Tensor:
 
     The sum must stay under 2^(63 - bits).
     """
-    exact = (terms * 2.0**bits).round().long().sum(-1).double() * 2.0**-bits
-    return exact + 0 * terms.sum(-1)  # NaN has no integer, and must not be lost
+    exact = (terms * 2.0**bits).round_().sum(-1, dtype=torch.int64)
+    return terms.sum(-1).mul_(0).add_(exact, alpha=2.0**-bits)  # NaN has no integer, and must stay

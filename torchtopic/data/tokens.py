@@ -1,10 +1,11 @@
 """Documents as flat arrays of word numbers."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,20 +89,20 @@ class Tokens:
                 f"{checks.listing(rows)} do not: the first is "
                 f"{checks.describe(documents[rows[0]])}. Raw text goes to Corpus.from_texts."
             )
+        numbers: dict[Any, int] = defaultdict(count().__next__)
+        lengths = np.fromiter(map(len, lists), np.int64, len(lists))
         try:
-            distinct = list(dict.fromkeys(chain.from_iterable(lists)))
-        except TypeError:
-            distinct = [None]
-        if not all(isinstance(word, str) for word in distinct):
+            numbered = map(numbers.__getitem__, chain.from_iterable(lists))
+            words = np.fromiter(numbered, np.int32, lengths.sum())
+        except TypeError:  # one cannot be hashed
+            numbers[None] = 0
+        if not all(issubclass(kind, str) for kind in set(map(type, numbers))):
             rows = [row for row, d in enumerate(lists) if not all(isinstance(w, str) for w in d)]
             raise TypeError(
                 f"{name} must give words as strings, but rows {checks.listing(rows)} hold other "
                 "things. Counts go to Corpus.from_counts."
             )
-        numbers = {word: number for number, word in enumerate(distinct)}
-        lengths = np.fromiter(map(len, lists), np.int64, len(lists))
-        words = np.fromiter(map(numbers.get, chain.from_iterable(lists)), np.int32, lengths.sum())
-        return cls.in_order([str(word) for word in distinct], words, lengths)
+        return cls.in_order(list(map(str, numbers)), words, lengths)
 
     @classmethod
     def from_counts(cls, counts: "csr_matrix", vocabulary: list[str]) -> "Tokens":
@@ -198,13 +199,13 @@ class Tokens:
 
     def renamed(self, names: Sequence[str | None]) -> "Tokens":
         """Rename each word, in a sorted vocabulary. Equal names merge; None removes the word."""
-        return self.onto(sorted({name for name in names if name is not None}), names)
+        return self.onto(sorted(name for name in dict.fromkeys(names) if name is not None), names)
 
 
 def match(words: Sequence[str | None], vocabulary: Sequence[str]) -> np.ndarray:
     """Each word's number in `vocabulary`, or -1: int32."""
-    numbers: dict[str | None, int] = {word: number for number, word in enumerate(vocabulary)}
-    return np.array([numbers.get(word, -1) for word in words], np.int32)
+    numbers: dict[str | None, int] = dict(zip(vocabulary, count()))
+    return np.fromiter(map(numbers.get, words, repeat(-1)), np.int32, len(words))
 
 
 def _as_list(document: Any) -> Any:

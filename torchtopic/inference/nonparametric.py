@@ -14,6 +14,7 @@ from torch import Tensor
 from torchtopic_kernels.block import padded
 
 from ..data import checks
+from ..data.whitening import product
 from ..nn.document_priors import SharedAlpha, even_alpha
 from ..nn.seated_priors import GammaAlpha
 from ..nn.word_priors import FlatBeta
@@ -23,7 +24,6 @@ from .schedule import Schedule
 
 FIRST_SLOTS, MOST_SLOTS, FULL = 64, 1024, 0.9
 LEAST_SHARE = 0.05  # of an even share of the tokens: a slot with less is no topic
-NEGLIGIBLE = 1e-4  # of a mean count, which is at least 1 / 25 unless it is a rounded zero
 EVERY = 2  # sweeps from one draw of alpha to the next
 
 
@@ -96,14 +96,12 @@ def _merged(
     stacked = np.vstack([counts, by_doc + 1e-12, prior])
 
     def evidence(own: np.ndarray) -> np.ndarray:
-        cells = np.flatnonzero(own > NEGLIGIBLE)
-        terms = gammaln(own.ravel()[cells] + eta) - gammaln(eta)
-        by_topic = np.bincount(cells % own.shape[1], terms, own.shape[1])
-        return by_topic - gammaln(own.sum(0) + total) + gammaln(total)
+        cells = torch.from_numpy(own + eta).lgamma_().numpy().sum(0) - words * gammaln(eta)
+        return cells - gammaln(own.sum(0) + total) + gammaln(total)
 
     while (counts := stacked[:words]).shape[1] > 1:
         roots = (16 * np.sqrt(counts)).round()  # whole, so that the products are exact
-        alike = (gram := roots.T @ roots) / np.sqrt(gram.diagonal() + 1)
+        alike = (gram := product(roots.T, roots)) / np.sqrt(gram.diagonal() + 1)
         nearest, alone = np.where(np.eye(len(gram)), -1, alike).argmax(1), evidence(counts)
         gains = evidence(counts + counts[:, nearest]) - alone - alone[nearest]
         free, kept = np.ones((2, len(gains)), bool)

@@ -164,6 +164,6 @@ class FASTopicNetwork(Trainable):
         start, rows = self.word_potentials.to(words), marginal.log().expand(len(words), -1)
         even = torch.full_like(start, -math.log(start.shape[1]))
         logs, potentials = transport(2 * WORD_SHARPNESS * products, rows, even, start, rounds)
-        by_word = PACE**2 * words.square().sum(2) - 2 * (logs.exp() * products).sum(2)
+        by_word = (PACE * words.norm(dim=2)) ** 2 - 2 * (logs.exp() * products).sum(2)
         cost = (by_word * marginal).sum(1) + topics.square().sum(2).mean(1)
         return logs + rows[..., None], cost, potentials

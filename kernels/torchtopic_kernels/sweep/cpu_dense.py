@@ -30,7 +30,7 @@ from ..random.cpu import bits, stream_key, uniform
 from ..threads import serial
 
 TILE = 128  # tokens of each document that are laid out side by side at a time
-CACHED_CELLS, AHEAD = 2**20, 2  # a larger table is fetched this many tokens ahead
+CACHED_CELLS, AHEAD = 2**22, 2  # a larger table is fetched this many tokens ahead
 U64: Any = np.uint64  # unsigned indices spare Numba's test for negative ones
 
 
