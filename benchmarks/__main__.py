@@ -7,7 +7,7 @@ import torch
 
 NAMES = ["lda", "samplers", "online", "stm", "amortized", "factorization", "tokenize", "transform"]
 NAMES += ["scale", "coherence", "search", "choice", "effects", "coverage", "neural", "encode"]
-NAMES += ["clusters", "ranks", "survey", "startup"]
+NAMES += ["clusters", "ranks", "survey", "startup", "offsets"]
 
 
 def main() -> None:

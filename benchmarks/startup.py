@@ -12,6 +12,7 @@ TEXTS = "['apple pear plum', 'bus tram ferry', 'rain snow fog'] * 20"
 VECTORS = "torch.eye(3).repeat(20, 1) + torch.rand(60, 3) / 9"
 FITS = {
     "LDA": "tt.LDA(3).fit(texts)",
+    "LDA, 200,000 tokens": "tt.LDA(3).fit([text * 50 for text in texts] * 33, iters=20)",
     "KeyATM": "tt.KeyATM({'fruit': ['apple']}, 3).fit(texts)",
     "HDP": "tt.HDP().fit(texts)",
     "STM": "tt.STM(3).fit(texts)",

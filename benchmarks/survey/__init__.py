@@ -70,10 +70,10 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
     parts = [word for word in words if word not in SHAPES] or [""]
     jobs = [name for name in JOBS if any(part in name for part in parts)]
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    warming = Survey("warm-up")
-    for name in jobs:
-        if not name.startswith("torchtopic"):
-            warming.ours(name)
+    for warming in map(Survey, ["answers", "warm-up"]):  # kernels for one thread, and for more
+        for name in jobs:
+            if not name.startswith("torchtopic"):
+                warming.ours(name)
     for shape in [word for word in words if word in SHAPES] or SHAPES:
         survey, peers = Survey(shape), Peers(shape)
         for name in jobs:
