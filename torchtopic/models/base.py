@@ -22,7 +22,7 @@ from ..data.tokens import Tokens
 from ..inference.history import History
 from ..metrics.coherence import u_mass
 from ..metrics.rankings import top_word_numbers
-from . import changes, folder, tables
+from . import allocation, changes, folder, tables
 from .arguments import Columns, device_of, names_of, seeds_of
 from .remembered import _Remembered
 
@@ -49,6 +49,7 @@ class TopicModel(nn.Module, ABC):
     word_frequencies: Tensor
     lengths: Tensor
     shares: Tensor
+    _columns: Columns
 
     def __init__(
         self, num_topics: int, seed: int | Sequence[int], device: str | torch.device | None
@@ -169,7 +170,7 @@ class TopicModel(nn.Module, ABC):
 
     def build(self, corpus: Any) -> Self:
         """Take the corpus's vocabulary and create the parameters, unfitted."""
-        self._adopt(self._training_corpus(corpus))
+        allocation.adopt(self, self._training_corpus(corpus))
         return self
 
     def top_words(self, n: int = 10, by: str = "probability") -> list[Any]:
@@ -210,7 +211,7 @@ class TopicModel(nn.Module, ABC):
             for name, tensor in self._state().items()
         }
         one.covariates, one.learned = self.covariates, self.learned
-        one._restore(self._vocabulary, self.text_settings, self.sizes, state)
+        allocation.restore(one, self._vocabulary, self.text_settings, self.sizes, state)
         one.histories, one._remembered = self.histories[i : i + 1], self._remembered
         one._names, one._as_fitted = self._names, None if self._trained_further else one._as_fitted
         return one
@@ -294,24 +295,8 @@ class TopicModel(nn.Module, ABC):
             raise ValueError(f"The corpus has no words to learn from. {remedy}\n{corpus!r}")
         return corpus
 
-    def _adopt(self, corpus: Corpus, **sizes: int) -> None:
-        """Forget any earlier fit and take the shape of `corpus`."""
-        sizes |= {"documents": len(corpus), "checksum": corpus.tokens.checksum}
-        self._allocate(corpus.vocabulary, corpus.text_settings, sizes)
-        self.word_frequencies.copy_(torch.from_numpy(corpus.tokens.frequencies))
-        self.lengths.copy_(torch.from_numpy(corpus.doc_lengths))
-        self._remembered = _Remembered(corpus)
-
-    def _allocate(
-        self, vocabulary: list[str], text_settings: TextSettings | None, sizes: dict[str, int]
-    ) -> None:
-        self._vocabulary, self._columns = list(vocabulary), Columns(vocabulary, text_settings)
-        self.text_settings, self.sizes, self.histories = text_settings, dict(sizes), []
-        whole, self._names = self.word_frequencies.new_zeros, {}
-        self.word_frequencies = whole(len(vocabulary))
-        self.register_buffer("lengths", whole(sizes["documents"]), persistent=False)
-        self._create_shares()
-        self._create_state()
+    def _topics_to_allocate(self) -> int:
+        return self.num_topics
 
     def _create_shares(self) -> None:
         shape = len(self.seeds), len(self.lengths), self.num_topics
@@ -324,27 +309,6 @@ class TopicModel(nn.Module, ABC):
     def _state(self) -> dict[str, Tensor]:
         tensors = [*self.named_parameters(), *self.named_buffers()]
         return {name: tensor.detach() for name, tensor in tensors}
-
-    def _restore(
-        self,
-        vocabulary: list[str],
-        text_settings: TextSettings | None,
-        sizes: dict[str, int],
-        state: dict[str, Tensor],
-    ) -> None:
-        self._allocate(vocabulary, text_settings, sizes)
-        self._shape_like(state)
-        own = dict([*self.named_parameters(), *self.named_buffers()])
-        if unfit := [
-            name
-            for name in sorted(own.keys() | state.keys())
-            if name not in own or name not in state or own[name].shape != state[name].shape
-        ]:
-            raise ValueError(f"the tensors {checks.listing(unfit)} do not fit its settings.")
-        for name, tensor in own.items():
-            kind = state[name].dtype if tensor.is_floating_point() else tensor.dtype
-            tensor.data = state[name].to(self.device, kind)
-        self._restored()
 
     def _shape_like(self, state: dict[str, Tensor]) -> None:
         """Resize the tensors whose shapes only a fit decides."""

@@ -24,7 +24,7 @@ from ..inference.history import History
 from ..inference.progress import progress_bar
 from ..metrics.rankings import top_listed_words
 from ..nn.precision import eager, full_precision
-from . import cluster_edits, cluster_tables
+from . import allocation, cluster_edits, cluster_tables
 from .embedded import Embedded
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class Clustered(Embedded):
             vectors.derived.clear()
 
         # The model changes only now, so a fit that fails or is interrupted leaves it as it was.
-        self._adopt(corpus, width=vectors.shape[1])
+        allocation.adopt(self, corpus, width=vectors.shape[1])
         self._note_source(vectors)
         self.fits = nn.ModuleList(fits).to(self.device)
         self.histories = [History([1], [float(fit.closeness.mean())], True) for fit in fits]
@@ -128,7 +128,7 @@ class Clustered(Embedded):
     def build(self, corpus: Any, embeddings: Any = None) -> Self:
         """Take the corpus's vocabulary, with no topics: a model to load a `state_dict` into."""
         vectors = self._training_vectors(corpus := self._training_corpus(corpus), embeddings, None)
-        self._adopt(corpus, width=vectors.shape[1])
+        allocation.adopt(self, corpus, width=vectors.shape[1])
         self._note_source(vectors)
         return self._counted()
 

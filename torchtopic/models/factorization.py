@@ -16,6 +16,7 @@ from ..inference.svd import normal
 from ..nn.factors import topics_of
 from ..nn.precision import eager
 from ..nn.sparse import WEIGHTINGS, Matrix, weighted, word_scales
+from . import allocation
 from .arguments import iters_of
 from .base import TopicModel
 from .outputs import distributions
@@ -112,7 +113,7 @@ class Factorization(TopicModel):
         self._checked(found.shares)
 
         # The model changes only now, so a fit that fails or is interrupted leaves it as it was.
-        self._adopt(corpus)
+        allocation.adopt(self, corpus)
         self.scales.copy_(scales)
         self.factor.data.copy_(found.factor)
         self.mean_share.copy_(found.mean_share)
@@ -126,7 +127,7 @@ class Factorization(TopicModel):
     def build(self, corpus: Any) -> Self:
         """Take the corpus's vocabulary and weighting, and set the topics at random."""
         corpus = self._training_corpus(corpus)
-        self._adopt(corpus)
+        allocation.adopt(self, corpus)
         self.scales.copy_(self._training_counts(corpus)[1])
         noise = normal(self.factor.shape[1:], self.seeds, self.device)
         self.factor.data.copy_(self._random_factor(noise))

@@ -12,6 +12,7 @@ from ..data import checks, folders, room
 from ..data.covariates import Covariates
 from ..data.text import TextSettings, Tokenizer
 from ..inference.history import History
+from . import allocation
 from .arguments import device_of, names_of
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ def load(
             raise ValueError("its number of documents does not fit its tensors.")
         model.covariates = Covariates.from_json(saved.get("covariates", {}))
         model.learned = dict(saved.get("learned", {}))
-        model._restore(
+        allocation.restore(
+            model,
             checks.word_list("vocabulary", saved["vocabulary"]),
             settings and TextSettings.from_json(settings, tokenizer),
             saved["sizes"],

@@ -9,6 +9,7 @@ import torch
 from ..data import checks
 from ..inference.nonparametric import sample_hdp
 from ..inference.sampling import Job, Outcome
+from . import allocation
 from .arguments import beta_of
 from .sampler import Prepared, Sampler
 
@@ -72,7 +73,7 @@ class HDP(Sampler):
                 state[name].narrow(axis, 0, size).clone(memory_format=torch.contiguous_format)
             )
         histories, one.learned = one.histories, {"sizes": [size]}
-        one._restore(self._vocabulary, self.text_settings, self.sizes, state)
+        allocation.restore(one, self._vocabulary, self.text_settings, self.sizes, state)
         one.histories, one._names = histories, self._names
         return one
 
@@ -85,9 +86,8 @@ class HDP(Sampler):
     def _take_priors(self, document_prior: Any, word_prior: Any, rows: slice) -> None:
         self.concentration.copy_(document_prior.value[rows, : self.num_topics].float())
 
-    def _allocate(self, *arguments: Any) -> None:
-        self.num_topics = max(self.learned.get("sizes", [self._most or 1]))
-        super()._allocate(*arguments)
+    def _topics_to_allocate(self) -> int:
+        return max(self.learned.get("sizes", [self._most or 1]))
 
     def _by_seed(self, values: Any) -> Any:
         if len(self.seeds) > 1 and values is not self.histories:

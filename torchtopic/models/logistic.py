@@ -25,6 +25,7 @@ from ..nn.encoder import Encoder
 from ..nn.laplace import MOST_STEPS, Laplace, read_eta, read_evidence
 from ..nn.logistic_normal import LogisticNormal
 from ..nn.precision import eager, full_precision
+from . import allocation
 from .arguments import iters_of
 from .base import Resampled
 from .outputs import distributions
@@ -214,7 +215,7 @@ class Logistic(WithCovariates):
         self, corpus: Corpus, covariates: Covariates, documents: Described, network: LogisticNormal
     ) -> None:
         self.covariates = covariates
-        self._adopt(corpus)
+        allocation.adopt(self, corpus)
         self.network, self._remembered.documents = network.to(self.device), documents
 
     def _described(self, corpus: Any, prevalence: Any, content: Any, data: Any) -> Described:

@@ -19,6 +19,7 @@ from ..inference.descent import Descent
 from ..inference.history import History
 from ..nn.precision import full_precision
 from ..nn.trainable import Sample
+from . import allocation
 from .arguments import iters_of
 from .base import Resampled
 from .embedded import Embedded
@@ -150,7 +151,7 @@ class Neural(Embedded):
         return network, shares, histories
 
     def _install(self, corpus: Corpus, vectors: Vectors | None, network: Any) -> None:
-        self._adopt(corpus, **self._sizes(vectors))
+        allocation.adopt(self, corpus, **self._sizes(vectors))
         self._note_source(vectors)
         self.network = network.to(self.device)
 

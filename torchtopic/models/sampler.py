@@ -25,7 +25,7 @@ from ..nn.fold_in import shares_of_counts, shares_of_tokens
 from ..nn.precision import eager, full_precision
 from ..nn.seated_priors import GivenAlpha
 from ..nn.word_priors import WordPrior
-from . import pyro_programs
+from . import allocation, pyro_programs
 from .base import Resampled, TopicModel
 from .outputs import distributions
 from .resuming import resumable
@@ -217,7 +217,7 @@ class Sampler(TopicModel):
 
     def _install(self, prepared: Prepared, **sizes: int) -> None:
         self.covariates, self.learned = prepared.covariates, prepared.learned
-        self._adopt(prepared.corpus, alphas=int(prepared.rows is not None), **sizes)
+        allocation.adopt(self, prepared.corpus, alphas=int(prepared.rows is not None), **sizes)
         self._remembered.documents = prepared
         self._remembered.arguments = copy.deepcopy(prepared.arguments)
 
