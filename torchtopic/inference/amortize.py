@@ -8,7 +8,7 @@ from ..nn.encoder import Encoder, votes
 from ..nn.laplace import Laplace
 from ..nn.logistic_normal import LogisticNormal
 from ..nn.sparse import tallied
-from .em import minibatches
+from .minibatches import minibatches
 
 MOST_DOCS, BATCH_SIZE, STEPS, RATE = 32_768, 256, 1000, 1e-2
 RARE_TOPICS = 0.01  # the weight on log shares: they hardly move a divergence, but Newton needs them

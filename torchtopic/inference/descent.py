@@ -13,6 +13,7 @@ from torch.optim.adam import adam
 from torchtopic_kernels.bags import Bags
 
 from ..nn.trainable import Sample, Trainable, zeros
+from .minibatches import cut
 from .ranks import team
 from .solver import Solver
 
@@ -55,9 +56,7 @@ class Descent(Solver):
         self.fused = self.device.type in ("cpu", "cuda")
         self.clocks = [zeros().to(self.device if self.fused else "cpu") for _ in parameters]
         order = np.random.default_rng(0).permutation(counts.shape[0])
-        self.batches = [
-            np.sort(rows) for rows in np.array_split(order, -(-len(order) // batch_size))
-        ]
+        self.batches = list(cut(order, batch_size))
         self.judged, self.held = np.sort(order[:JUDGED]), dict[int, tuple[Bags, Tensor]]()
         self.first, self.held = self.objective().cpu(), {}  # a checkpoint may have fewer seeds
 

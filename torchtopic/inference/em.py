@@ -1,7 +1,6 @@
 """Variational EM for the logistic-normal models: over all documents, or by minibatches."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -19,8 +18,9 @@ from ..data.whitening import one_of_each
 from ..nn.logistic_normal import LogisticNormal
 from .blocks import Rows, of_bags
 from .history import History
-from .loop import Loop
+from .loop import Loop, require_finite
 from .m_step import Pooled, Statistics, moments, update_prior, update_topics
+from .minibatches import minibatches
 from .ranks import team
 
 
@@ -111,10 +111,7 @@ class EM(Loop):
     def _record(self) -> None:
         iterations, values = zip(*self.unread, strict=True)
         self.unread, table = [], torch.stack(values, 1).cpu()
-        if not table.isfinite().all():
-            raise FloatingPointError(
-                f"The objective is not finite by {self.UNIT} {self.done}. Try fewer topics."
-            )
+        require_finite(table, self.UNIT, self.done)
         for seed, found in zip(self.active, table.tolist(), strict=True):
             before = self.histories[seed]
             objective = before.objective + found
@@ -205,11 +202,3 @@ def logit_variance(theta: Tensor, lengths: Tensor, precision: Tensor) -> Tensor:
     own = torch.cat([precision.diagonal(0, 1, 2), precision.sum((1, 2))[:, None]], 1)
     stiffness = own.clamp(min=1e-6)[:, None]  # a single topic has none
     return (1 - theta).mul_(theta).mul_(lengths[:, None]).add_(stiffness).reciprocal_()
-
-
-def minibatches(num_docs: int, batch_size: int, seed: int = 0) -> Iterator[Any]:
-    """Rows, for ever: each pass is a new shuffle, cut into equal batches of about `batch_size`."""
-    rng = np.random.default_rng(seed)
-    while True:
-        for rows in np.array_split(rng.permutation(num_docs), -(-num_docs // batch_size)):
-            yield np.sort(rows)

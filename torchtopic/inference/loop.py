@@ -80,8 +80,17 @@ class Loop(ABC):
                 if self.done == most or self.done % self.CHECK_EVERY == 0:
                     self._record()
         if label and not iters and not all(history.converged for history in self.histories):
-            checks.warn(
-                f"The fit had not converged after {self.MOST:,} {self.UNIT}s. Look at "
-                "model.history, and pass a larger iters or fewer topics."
-            )
+            warn_unconverged(self.MOST, f"{self.UNIT}s")
         return self.histories
+
+
+def require_finite(objective: Tensor, unit: str, done: int) -> None:
+    if not objective.isfinite().all():
+        raise FloatingPointError(f"The objective is not finite by {unit} {done}. Try fewer topics.")
+
+
+def warn_unconverged(most: int, units: str) -> None:
+    checks.warn(
+        f"The fit had not converged after {most:,} {units}. Look at model.history, and pass a "
+        "larger iters or fewer topics."
+    )

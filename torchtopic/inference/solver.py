@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .history import History
-from .loop import Loop
+from .loop import Loop, require_finite
 
 
 class Solver(Loop):
@@ -50,10 +50,7 @@ class Solver(Loop):
     def _record(self) -> None:
         self.team.agree(values := self.objective().contiguous())
         values = values.cpu()
-        if not values.isfinite().all():
-            raise FloatingPointError(
-                f"The objective is not finite by iteration {self.done}. Try fewer topics."
-            )
+        require_finite(values, "iteration", self.done)
         for place, (seed, value) in enumerate(zip(self.active, values.tolist(), strict=True)):
             before = self.histories[seed]
             course = [*before.iterations, self.done], [*before.objective, value]

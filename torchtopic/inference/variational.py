@@ -16,7 +16,7 @@ from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.block import padded
 from torchtopic_kernels.expected import expected
 
-from ..data import checks, room
+from ..data import room
 from ..data.described import Described
 from ..data.tokens import Tokens
 from ..nn.document_priors import SharedAlpha
@@ -24,8 +24,9 @@ from ..nn.word_priors import FlatBeta
 from . import polya, starts
 from .blocks import Blocks, Rows, of_bags
 from .checkpoints import Stage
-from .em import minibatches
 from .history import History
+from .loop import require_finite, warn_unconverged
+from .minibatches import minibatches
 from .progress import progress_bar
 from .ranks import team
 
@@ -147,19 +148,13 @@ class Online:
                 self.step()
                 self.done += 1
                 self.team.agree(self.objective)
-                if not (found := self.objective.cpu()).isfinite().all():
-                    raise FloatingPointError(
-                        f"The objective is not finite by pass {self.done}. Try fewer topics."
-                    )
+                require_finite(found := self.objective.cpu(), "pass", self.done)
                 for seed in np.flatnonzero(going()):
                     self.objectives[seed].append(found[seed].item())
                 bar.update()
                 stage.offer(self.done == (iters or MOST) or not any(going()))
         if iters is None and any(going()):
-            checks.warn(
-                f"The fit had not converged after {MOST:,} passes. Look at model.history, and "
-                "pass a larger iters or fewer topics."
-            )
+            warn_unconverged(MOST, "passes")
         return [
             History(list(range(1, len(own) + 1)), own, _converged(own)) for own in self.objectives
         ]
