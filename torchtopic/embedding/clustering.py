@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ..nn.kmeans import class_sums
+from . import calibration
 from .ctfidf import class_counts
 
 if TYPE_CHECKING:
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
 
 NEAREST = 16  # prototypes whose shares are kept for each training document
 CELLS = 2**22  # likenesses held at a time
-SHARPNESSES, CALIBRATED_ON, NEARLY = np.geomspace(2, 4000, 23).tolist(), 1024, 0.01
-NO_THRESHOLD, MARGIN = -2.0, 0.1  # likenesses
+NO_THRESHOLD = -2.0  # below every cosine
 TIGHTEST = 1e-2  # the least `scale`, as a share of all points' spread, that float32 resolves
 
 
@@ -50,17 +50,9 @@ class Clustering(nn.Module):
         "num_docs": "", "origin": "E", "scale": "",
     }  # fmt: skip
     EUCLIDEAN = ("origin", "scale")
-    WHOLE = (
-        "owners",
-        "sizes",
-        "offsets",
-        "words",
-        "counts",
-        "word_rows",
-        "labels",
-        "near",
-        "num_docs",
-    )
+    INTEGERS = (
+        "owners", "sizes", "offsets", "words", "counts", "word_rows", "labels", "near", "num_docs",
+    )  # fmt: skip
 
     prototypes: Tensor
     owners: Tensor
@@ -87,7 +79,7 @@ class Clustering(nn.Module):
         super().__init__()
         self.num_words, known = words, {"E": width, "D": docs, "R": 2}
         for name, axes in self.SHAPES.items():
-            kind = torch.int64 if name in self.WHOLE else torch.float32
+            kind = torch.int64 if name in self.INTEGERS else torch.float32
             empty = torch.zeros([known.get(axis, 0) for axis in axes], dtype=kind)
             self.register_buffer(name, None if name in self.EUCLIDEAN else empty, "D" not in axes)
         self.labels -= 1
@@ -113,7 +105,9 @@ class Clustering(nn.Module):
         self.owners, sizes = torch.arange(size, device=self.device), (own + 1).bincount()[1:]
         self.log_priors = sizes.float().log() * (not nearest)
         if size:
-            self._calibrate(vectors, own)
+            rows = calibration.sampled_members(own)
+            likenesses = self._to_prototypes(vectors[rows])
+            self.sharpness = calibration.sharpness(likenesses, self.log_priors, own[rows])
             if nearest:
                 kept, own[real] = self.best(vectors[real])[0].unique(return_inverse=True)
                 self.prototypes, self.log_priors = self.prototypes[kept], self.log_priors[kept]
@@ -128,7 +122,7 @@ class Clustering(nn.Module):
         """Give the documents other labels among the present topics."""
         self.labels, vectors = labels.to(self.device), vectors.to(self.device)
         self.sums, self.sizes = class_sums(vectors, self.labels, len(self))
-        self._keep(class_counts(counts, self.labels.cpu().numpy() + 1, len(self) + 1))
+        self._keep_counts(class_counts(counts, self.labels.cpu().numpy() + 1, len(self) + 1))
         if len(self):
             pairs = zip(vectors.split(2**14), self.labels.split(2**14), strict=True)
             means = self._placed(self.sums / self.sizes[:, None].clamp(min=1))
@@ -137,7 +131,7 @@ class Clustering(nn.Module):
             best, likeness = (own.cpu().numpy() for own in self.best(vectors))
             lowest = NO_THRESHOLD if self.origin is None else -np.inf
             member = self.labels.cpu().numpy() >= 0
-            found = _thresholds(best, likeness, member, len(self.owners), lowest)
+            found = calibration.thresholds(best, likeness, member, len(self.owners), lowest)
             self.thresholds = torch.from_numpy(found).to(self.prototypes)
         self.merge(np.arange(len(self)))
 
@@ -145,7 +139,7 @@ class Clustering(nn.Module):
         """Join the topics that share a number in `groups` (K,), and renumber all by size."""
         numbers = by_size(groups, np.bincount(groups, self.sizes.cpu().numpy()))
         size, new = int(numbers.max(initial=-1)) + 1, torch.from_numpy(numbers).to(self.device)
-        self._keep(class_counts(self.matrix(), np.append(0, numbers + 1), size + 1))
+        self._keep_counts(class_counts(self.matrix(), np.append(0, numbers + 1), size + 1))
         self.sums = class_sums(self.sums, new, size)[0]
         self.sizes = self.sizes.new_zeros(size).index_add_(0, new, self.sizes)
         self.owners = new[self.owners]
@@ -233,7 +227,7 @@ class Clustering(nn.Module):
         self.shape_like(state, prefix)
         super()._load_from_state_dict(state, prefix, *others)
 
-    def _keep(self, matrix: "csr_matrix") -> None:
+    def _keep_counts(self, matrix: "csr_matrix") -> None:
         self.counts, self.words, self.offsets = (
             torch.from_numpy(own.astype(np.int64)).to(self.device)
             for own in (matrix.data, matrix.indices, matrix.indptr)
@@ -273,18 +267,6 @@ class Clustering(nn.Module):
         logits = self.sharpness * self._to_prototypes(vectors) + self.log_priors
         return logits.log_softmax(1).clamp(min=-60).exp()
 
-    def _calibrate(self, vectors: Tensor, labels: Tensor) -> None:
-        """The least sharpness under which the shares predict the labels about as well as any."""
-        rows = (labels >= 0).nonzero()[:, 0]
-        rows = rows[:: -(-len(rows) // CALIBRATED_ON)]
-        gaps, cross_entropy = self._to_prototypes(vectors[rows]), torch.nn.functional.cross_entropy
-        gaps = gaps - gaps.amax(1, keepdim=True)
-        tried = ((own * gaps).clamp(min=-60) + self.log_priors for own in SHARPNESSES)
-        errors = (
-            torch.stack([cross_entropy(logits, labels[rows]) for logits in tried]).cpu().numpy()
-        )
-        self.sharpness = gaps.new_full((), SHARPNESSES[np.argmax(errors <= errors.min() + NEARLY)])
-
 
 def by_size(labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Labels renumbered from the largest, and among equals the first to appear. -1 stays."""
@@ -293,19 +275,3 @@ def by_size(labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     numbers = np.full(len(sizes) + 1, -1)
     numbers[used[np.lexsort((first, -sizes[used]))]] = np.arange(len(used))
     return numbers[labels]
-
-
-def _thresholds(
-    best: np.ndarray, likeness: np.ndarray, member: np.ndarray, size: int, lowest: float
-) -> np.ndarray:
-    """For each prototype, the likeness that best tells the outliers among its nearest documents."""
-    found, real = np.full(size, lowest, np.float32), likeness != 0  # a blank text says nothing
-    if member[real].all():
-        return found
-    order = np.flatnonzero(real)[np.lexsort((likeness[real], best[real]))]
-    for prototype, rows in enumerate(np.split(order, np.searchsorted(best[order], range(1, size)))):
-        if len(rows):
-            own = likeness[rows]
-            cuts = np.concatenate([own[:1] - MARGIN, (own[1:] + own[:-1]) / 2, own[-1:] + 1e-3])
-            found[prototype] = cuts[np.append(0, np.cumsum(1 - 2 * member[rows])).argmax()]
-    return found
