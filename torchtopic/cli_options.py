@@ -205,6 +205,7 @@ def model_options(
 
 
 def _require_defaults(options: Callable[..., Any], given: dict[str, Any]) -> None:
+    """Refuse any of `options`, after the source, that is not at its default in `given`."""
     for name, own in list(inspect.signature(options).parameters.items())[1:]:
         if given.get(name, own.default) != own.default:
             raise ValueError(

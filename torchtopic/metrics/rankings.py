@@ -56,9 +56,7 @@ def _best_by_frex(topic_word: Tensor, frequencies: Tensor, n: int) -> Tensor:
             # A harmonic mean of at least `bar` needs both ranks to be at least bar / (2 - bar).
             place = max(0, int(bar / (2 - bar) * len(frequencies)) - 2)
             words = np.flatnonzero((pair[0] >= ordered[0][place]) & (pair[1] >= ordered[1][place]))
-            a, b = (
-                _placed(*own) for own in zip(ordered, (own[words] for own in pair), strict=True)
-            )
+            a, b = (_ranks_in(row, own[words]) for row, own in zip(ordered, pair, strict=True))
             scores = (2 / (1 / a + 1 / b)).astype(np.float32)
             if not place or np.count_nonzero(scores >= bar) >= n:
                 break
@@ -67,7 +65,8 @@ def _best_by_frex(topic_word: Tensor, frequencies: Tensor, n: int) -> Tensor:
     return torch.from_numpy(np.stack(best))
 
 
-def _placed(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _ranks_in(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`ranks` of values (n,) in a row (V,) that is sorted once for many calls."""
     below, through = (ordered.searchsorted(values, side) for side in ("left", "right"))
     return (below + through + 1) / (2 * len(ordered))
 
