@@ -33,3 +33,9 @@ def test_new_words_are_not_paired_with_the_old_shares(kind, toy, tmp_path):
         with pytest.warns(UserWarning, match="trained further"):
             own.topic_table()
     assert len(model.fit(toy).topic_table()) == 3
+
+
+def test_a_warning_points_at_the_users_line():
+    with pytest.warns(UserWarning, match="some topics are empty") as said:
+        tt.LDA(9).fit(["rain snow"], iters=2)
+    assert said[0].filename == __file__

@@ -1,7 +1,10 @@
 """The checks that every public call puts its arguments through, and their wording."""
 
+import contextlib
+import functools
 import math
 import numbers
+import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Set
@@ -12,14 +15,18 @@ from typing import Any
 import numpy as np
 import torch
 
-_PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
+# The package, and the decorators and modules that its calls go through.
+_PASSED_OVER: tuple[str, ...] = tuple(
+    os.path.join(folder, "") for folder in (Path(__file__).parents[1], Path(torch.__file__).parent)
+)
+_PASSED_OVER += (contextlib.__file__, functools.__file__)
 
 
 def warn(message: str) -> None:
     """Warn from the user's own line, however deep the cause was found."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_PASSED_OVER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
 
