@@ -67,6 +67,8 @@ def both_resume(corpus, folder):
     with tt.distributed():
         found = engines.fit("dmr", corpus, checkpoint=folder)
     engines.assert_same(found, engines.fit("dmr", corpus))
+    with tt.distributed() as rank, pytest.raises(ValueError, match="no part for rank 1"):
+        engines.fit("dmr", corpus, checkpoint=folder + "-elsewhere" * rank)
 
 
 warnings.filterwarnings("ignore", "The topics .* hold under")

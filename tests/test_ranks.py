@@ -61,6 +61,7 @@ def test_a_dead_rank_is_an_error_and_the_checkpoint_resumes(tmp_path):
         "stage-0-27",
     ]
     assert on_two_ranks("both_resume", tmp_path) == [0, 0]
+    assert list(tmp_path.glob("rank-0/*.pt"))
 
 
 def test_the_command_line_under_torchrun(tmp_path):

@@ -31,6 +31,8 @@ def failing(numbers):
 
         each(self, tried, *states, **options)
         cramped.streamed |= self.streamed
+        kept = [own() for own in self._states if own()]
+        assert all(state[0].device == self.home.device for state in kept)
 
     cramped.streamed = False
     return cramped

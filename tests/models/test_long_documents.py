@@ -52,3 +52,22 @@ def test_a_replica_equals_its_solo_fit_and_a_bootstrap_runs(books):
     solo.fit(books[0])
     errors = tt.standard_errors(solo, formula="~ x", method="bootstrap", n_boot=4).to_frame()
     assert 0.01 < errors["std_error"].median() < 0.05  # 0.25 over the root of 104 documents
+
+
+def test_running_out_of_memory_between_the_two_sweeps_changes_no_bit(books, monkeypatch):
+    wanted, sweep, calls = engines.fit("lda", books[0]), chain.sweep, []
+
+    def failing(*arguments):
+        calls.append(None)
+        if len(calls) == 8:
+            raise torch.OutOfMemoryError
+        sweep(*arguments)
+
+    monkeypatch.setattr(chain, "sweep", failing)
+    engines.assert_same(engines.fit("lda", books[0]), wanted)
+
+
+def test_a_block_of_one_document_draws_as_a_larger_one_does(toy, monkeypatch):
+    wanted = tt.DMR(256).fit(toy, "~ x", iters=3)
+    monkeypatch.setattr(chain, "BLOCK_TOKENS", 1)
+    engines.assert_same(tt.DMR(256).fit(toy, "~ x", iters=3), wanted)

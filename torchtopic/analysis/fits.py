@@ -263,6 +263,8 @@ def _attempt(call: Callable[..., Any], *arguments: Any) -> Any:
     except CheckpointError:
         raise
     except Failure.__args__ as error:
+        if team().size > 1:  # the others may be within this fit, and would wait for ever
+            raise
         return error.with_traceback(None)  # whose frames would keep the fit's memory
 
 

@@ -5,6 +5,7 @@ memory gets pieces of them.
 """
 
 import math
+import weakref
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import Any
@@ -47,9 +48,10 @@ class Blocks:
     ) -> None:  # fmt: skip
         self.cut, self.runs, self.offsets = cut, list(runs), offsets
         self.device, self.home, self.halvings = device, home or Home(device), 0
-        self.reused = home is not None and not home.on_disk
+        self.reused = home is not None
         self.pieces = list(enumerate(self.runs))
         self._made: dict[int, Any] = {}
+        self._states: list[weakref.ref[Rows]] = []
 
     @property
     def streamed(self) -> bool:
@@ -67,7 +69,9 @@ class Blocks:
         starts = [0, *accumulate(-(-math.prod(shape) // ALIGNED) * ALIGNED for shape in shapes)]
         flat = self.home.zeros((starts[-1],), dtype)
         pairs = zip(starts, shapes, strict=False)
-        return Rows(flat[start : start + math.prod(shape)].view(shape) for start, shape in pairs)
+        rows = Rows(flat[start : start + math.prod(shape)].view(shape) for start, shape in pairs)
+        self._states.append(weakref.ref(rows))
+        return rows
 
     def each(self, work: Callable[..., Any], *states: Rows, changed: int = 0) -> None:
         """Call `work(block, *its states)` in order. It may write to the first `changed` states.
@@ -82,7 +86,7 @@ class Blocks:
             except torch.OutOfMemoryError:
                 if self.halvings == MOST_HALVINGS:
                     raise
-            self._shrink(states)  # outside the handler, whose traceback holds the failed tensors
+            self._shrink()  # outside the handler, whose traceback holds the failed tensors
 
     def _visit(self, work: Callable[..., Any], states: tuple[Rows, ...], changed: int) -> None:
         if self.reused and not (self.streamed or self.halvings):  # nothing travels
@@ -113,7 +117,7 @@ class Blocks:
     def _block(self, rows: slice) -> Any:
         if (block := self._made.get(rows.start)) is None:
             block = self.cut(rows, self.home.device)
-            if self.reused:
+            if self.reused and not self.home.on_disk:
                 self._made[rows.start] = block
         return block
 
@@ -124,7 +128,7 @@ class Blocks:
         first, start, stop = (self.offsets[ends] if state.ndim == 2 else ends).tolist()
         return state[:, start - first : stop - first]
 
-    def _shrink(self, states: tuple[Rows, ...]) -> None:
+    def _shrink(self) -> None:
         self.halvings, self._made = self.halvings + 1, {}
         self.pieces = [
             (number, slice(start, stop))
@@ -133,10 +137,13 @@ class Blocks:
             for start, stop in [(rows.start, middle), (middle, rows.stop)]
             if start < stop
         ]
-        if self.halvings > HALVINGS_AT_HOME:
-            self.home = self.home if self.streamed else Home()
+        if self.halvings > HALVINGS_AT_HOME and self.home.device != CPU:
+            states = [state for reference in self._states if (state := reference())]
+            needed = sum(own.nbytes for state in states for own in state)
+            self.home = Home.of(STATE, needed, CPU, REMEDY)
             for state in states:
-                state[:] = [own.to(CPU) for own in state]
+                moved = self._zeros([own.shape for own in state], state[0].dtype)
+                state[:] = map(Tensor.copy_, moved, state)
 
 
 def of_bags(

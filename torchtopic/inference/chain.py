@@ -121,7 +121,7 @@ class Chain:
 
         def alpha(block: Block) -> Tensor:
             own = shares[:, block.rows].to(self.device, torch.float32)
-            return (pad(own, (0, self.width - shares.shape[2])) + 1e-6) * real * 2.0**30
+            return _unshared((pad(own, (0, self.width - shares.shape[2])) + 1e-6) * real * 2.0**30)
 
         self._sweep(totals, Stream.START.at(1), alpha)
         return totals
@@ -159,6 +159,7 @@ class Chain:
 
     def _alpha(self, block: Block) -> Tensor:
         alpha = self.document_prior.alpha(block)
+        alpha = _unshared(alpha) if self.document_prior.by_document else alpha
         return alpha if block.weights is None else alpha * self.mean_weight
 
     def _sweep(
@@ -172,11 +173,13 @@ class Chain:
             held = self._none_held if burning is None else self._all_held
             if burning is not None and block.multiplicity is not None:
                 held = (block.multiplicity > 0).float()
-            parts = [(block, alpha(block), held)]
-            if isinstance(block, WithPieces):
-                parts = block.pieces.sweeps(*parts[0], topics, self.seeds, stream)
+            parts, drawn = [(block, alpha(block), held)], topics
+            if isinstance(block, WithPieces):  # on a copy, as the second sweep may find no memory
+                parts = block.pieces.sweeps(*parts[0], drawn := topics.clone(), self.seeds, stream)
             for part, prior, own in parts:
-                sweep(part, topics, self.table, totals, prior, own, sizes, self.seeds, stream)
+                sweep(part, drawn, self.table, totals, prior, own, sizes, self.seeds, stream)
+            if drawn is not topics:
+                topics.copy_(drawn)
 
         if count and self.blocks.streamed:  # so that a block travels once
             self.recount(redraw)
@@ -207,6 +210,11 @@ def _block(
         tokens.words, offsets, device, first_doc=rows.start, weights=weights, multiplicity=times
     )
     return with_pieces(block, tokens.offsets, long)
+
+
+def _unshared(alpha: Tensor) -> Tensor:
+    """A lone document's alpha would look shared, and get a loop that draws differently."""
+    return alpha.expand(-1, max(2, alpha.shape[1]), -1)
 
 
 def count_type(most: int) -> torch.dtype:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -36,6 +37,7 @@ class CheckpointError(ValueError):
 @dataclass
 class _Store:
     folder: Path
+    device: torch.device
     stages: int = 0
 
 
@@ -43,10 +45,13 @@ _store: ContextVar[_Store | None] = ContextVar("store", default=None)
 
 
 @contextmanager
-def kept_in(folder: Path, identity: dict[str, str]) -> Iterator[None]:
+def kept_in(folder: Path, identity: dict[str, str], device: torch.device) -> Iterator[None]:
     """Engines that run in the block keep their state in `folder`, if it is of this `identity`."""
     own = folder / f"rank-{team().rank}"
-    if (own / MANIFEST).exists():
+    begun, written = zip(
+        *team().gather(((own / MANIFEST).exists(), any(own.glob("*.pt")))), strict=True
+    )
+    if begun[team().rank]:
         with folders.reading(own, MANIFEST) as saved:
             before = dict(saved["identity"])
         if differ := [name for name in identity | before if identity.get(name) != before.get(name)]:
@@ -54,11 +59,16 @@ def kept_in(folder: Path, identity: dict[str, str]) -> Iterator[None]:
                 f"The checkpoint in {folder} is of another fit: it differs in "
                 f"{checks.listing(differ)}. Repeat the first call, or choose another folder."
             )
-    else:
+    if any(written) and not all(begun):
+        raise CheckpointError(
+            f"The checkpoint in {folder} has no part for rank {begun.index(False)}. Bring its "
+            "folder back, run as many ranks as before, or choose another folder."
+        )
+    if not begun[team().rank]:
         folders.check_destination(own, [path.name for path in own.glob("stage-*")], MANIFEST)
         with folders.writing(own, [MANIFEST], MANIFEST) as scratch:
             folders.write_manifest(scratch, MANIFEST, {"identity": identity})
-    token = _store.set(_Store(own))
+    token = _store.set(_Store(own, device))
     try:
         yield
     finally:
@@ -84,7 +94,7 @@ class Stage:
         self.due = time.monotonic() + INTERVAL
         self.written = min(share.gather(max(self._files(self.number), default=0)))
         if self.written:
-            self._resume(self._files(self.number).get(self.written))
+            self._resume(self._files(self.number).get(self.written), store.device)
         self._keep_only(self.written)
 
     def offer(self, finished: bool) -> None:
@@ -117,13 +127,13 @@ class Stage:
         self.written += 1
         scratch.replace(folder / f"stage-{self.number}-{self.written}.pt")
 
-    def _resume(self, path: Path | None) -> None:
+    def _resume(self, path: Path | None, device: torch.device) -> None:
         try:
             with zipfile.ZipFile(path or "") as file:
                 if file.testzip():  # torch.load reads no checksums
                     raise zipfile.BadZipFile("a checksum is wrong")
             with torch.serialization.safe_globals([History, *self.records]):
-                saved = torch.load(str(path), _onto_this_device, weights_only=True, mmap=True)
+                saved = torch.load(str(path), partial(_onto, device), weights_only=True, mmap=True)
         except (zipfile.BadZipFile, UnpicklingError, FileNotFoundError) as error:
             raise CheckpointError(
                 f"The checkpoint in {self.folder} is damaged ({str(error)[:100]}). Choose another "
@@ -155,8 +165,8 @@ class Stage:
                 path.unlink()
 
 
-def _onto_this_device(storage: Any, location: str) -> Any:
-    return storage.cuda() if location.startswith("cuda") else None
+def _onto(device: torch.device, storage: Any, location: str) -> Any:
+    return storage.cuda(device) if location.startswith("cuda") else None
 
 
 def _is_holder(value: Any) -> bool:
@@ -177,7 +187,7 @@ def _state_of(holder: Any) -> dict[str, Any]:
         if isinstance(value, np.generic):
             return value.item()
         if isinstance(value, Rows):
-            return list(value)
+            return [own.cpu() for own in value]  # so that loading puts no second copy on a GPU
         return _state_of(value) if _is_holder(value) else value
 
     return {name: stored(getattr(holder, name)) for name in names}

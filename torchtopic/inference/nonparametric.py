@@ -13,7 +13,7 @@ from torch import Tensor
 
 from torchtopic_kernels.block import padded
 
-from ..data import checks
+from ..data import checks, room
 from ..data.whitening import product
 from ..nn.document_priors import SharedAlpha, even_alpha
 from ..nn.seated_priors import GammaAlpha
@@ -36,6 +36,8 @@ def sample_hdp(job: Job, most: int | None, eta: float, gamma: float, schedule: S
         seeds, sizes = [job.seeds[row] for row in rows], [slots] * len(rows)
         own = replace(job, sizes=sizes, seeds=seeds, multiplicity=times, keep_draws=False)
         own.check_memory(schedule)
+        needed = (24 + 8 * len(job.seeds)) * slots * len(job.tokens)  # to choose and join topics
+        room.require("HDP", needed, "Pass a smaller num_topics, or fit a sample of the documents.")
         prior = GammaAlpha(
             even_alpha([slots])[0, :slots], torch.full((slots,), gamma / slots), seeds
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from torch import Tensor
 from torch import distributed as dist
 
 from ..data import checks
+
+PATIENCE = timedelta(days=2)  # a rank of a search waits for another's whole fits
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,8 @@ def distributed() -> Iterator[int]:
     if launched and not dist.is_initialized():
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-        dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+        backends = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        dist.init_process_group(backends, timeout=PATIENCE)
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     joined = dist.is_available() and dist.is_initialized()
     with working_as(Team(dist.get_rank(), dist.get_world_size()) if joined else ALONE):
@@ -122,6 +126,8 @@ def working_as(own: Team) -> Iterator[None]:
 def _in_touch() -> Iterator[None]:
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         raise ConnectionError(
             f"Rank {dist.get_rank()} lost touch with another, which may have stopped; its output "

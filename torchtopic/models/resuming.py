@@ -38,7 +38,8 @@ def resumable(fit: Function) -> Function:
         given["corpus"] = model._training_corpus(given["corpus"])
         identity = _identity(model, given)
         team().require_same({**identity, "iters": given["iters"], "checkpoint": folder is None})
-        with nullcontext() if folder is None else kept_in(folders.path_of(folder), identity):
+        kept = folder is not None and kept_in(folders.path_of(folder), identity, model.device)
+        with kept or nullcontext():
             return fit(*bound.args, **bound.kwargs)
 
     return cast(Function, call)

@@ -25,6 +25,7 @@ def even_alpha(num_topics: Sequence[int], each: float | None = None) -> Tensor:
 class DocumentPrior(nn.Module, ABC):
     """Gives the sweep its alpha, and learns from exact statistics that add up over blocks."""
 
+    by_document = False  # whether each has its own alpha
     sampling = False  # whether the burn-in is over
 
     @abstractmethod

@@ -43,7 +43,7 @@ class RegressionAlpha(SeatedPrior):
         If not, it climbs to the likelihood's peak and does not sample about it.
     """
 
-    AVERAGED = ("coefficients",)
+    AVERAGED, by_document = ("coefficients",), True
     SCALE = 2.0  # a priori, the standard deviation of log alpha at a level of a factor
     LONGEST_STEP = 1.0  # in that same change of log alpha
     LOWEST, HIGHEST = -12.0, 10.0  # of log alpha

@@ -82,6 +82,7 @@ class GivenAlpha(SeatedPrior):
 
     def __init__(self, value: Tensor, seeds: list[int]) -> None:
         super().__init__(seeds, value.shape[2])
+        self.by_document = value.shape[1] > 1
         self.register_buffer("value", pad(value.float(), self.spare))
 
     def alpha(self, block: Block) -> Tensor:

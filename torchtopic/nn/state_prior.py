@@ -25,7 +25,7 @@ class StateAlpha(GammaAlpha):
         The path as ones and zeros, and after the fit each state's posterior probability.
     """
 
-    AVERAGED = ("value", "occupancy")
+    AVERAGED, by_document = ("value", "occupancy"), True
     PARTITIONS = 6
 
     periods: Tensor
