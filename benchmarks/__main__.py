@@ -7,7 +7,7 @@ import torch
 
 NAMES = ["lda", "samplers", "online", "stm", "amortized", "factorization", "tokenize", "transform"]
 NAMES += ["scale", "coherence", "search", "choice", "effects", "coverage", "neural", "encode"]
-NAMES += ["clusters", "ranks", "survey", "startup", "offsets"]
+NAMES += ["clusters", "ranks", "survey", "startup", "offsets", "shuffled"]
 
 
 def main() -> None:

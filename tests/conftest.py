@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 import torch
@@ -14,6 +15,13 @@ if not torch.cuda.is_available():
 @pytest.fixture(autouse=torch.cuda.is_available(), scope="session")
 def _compared_on_the_host():
     with ComparedOnTheHost():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _few_shuffled_refits():
+    """Nearly all corpora here are small enough to get them, and 16 would take most of the time."""
+    with mock.patch("torchtopic.analysis.overfitting.MOST_REFITS", 1):
         yield
 
 

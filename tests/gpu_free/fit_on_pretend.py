@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import torchtopic as tt
+from torchtopic.analysis import overfitting
 from torchtopic.embedding import umap
 from torchtopic.inference import amortize
 from torchtopic.inference.classes import Classes
@@ -143,6 +144,7 @@ def check_clusters(name):
 
 
 if __name__ == "__main__":
+    overfitting.AMPLE = 0  # its refits run until they converge, which is slow on this device
     with Pretending() as pretending:
         if sys.argv[1] in toy.CLUSTERED:
             umap.SMALL_EPOCHS = 40

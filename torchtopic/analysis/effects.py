@@ -16,6 +16,7 @@ from ..models.sampler import Sampler
 from ..nn.precision import full_precision
 from .bootstrap import bootstrap
 from .estimates import Estimates, TopicEstimate, intervals
+from .overfitting import widened
 from .question import Question
 from .subject import Subject, fixed_shares
 
@@ -77,7 +78,8 @@ def standard_errors(
     (['intercept', 'treatment'], True)
     """
     checks.one_of("of", of, ("effect", "prevalence", "top_words", "quality"))
-    checks.one_of("method", method, METHODS)
+    count = refits_of(method, n_boot)
+    topn = checks.whole_number("topn", topn, 1 + (of == "quality"))
     level, seed = level_of(level), checks.whole_number("seed", seed, 0)
     subject = Subject.of(model, corpus, data, "standard_errors")
     condition = checks.flag("condition", condition)
@@ -87,6 +89,8 @@ def standard_errors(
     options = {"cluster": cluster, "weights": weights, "link": link, "topics": topics}
     if of != "effect" and link != "identity":
         raise ValueError(f"link applies to of='effect' alone; got of={of!r}.")
+    if covariates is not None and (condition or method == "bootstrap"):
+        _ = subject.tokens  # so that a loaded model asks for a corpus, which brings metadata too
     table = (
         subject.table
         if isinstance(covariates, str) or str in map(type, (cluster, weights))
@@ -96,9 +100,9 @@ def standard_errors(
         subject.used, model.num_topics, table, covariates, robust=condition, **options
     )
     if method == "bootstrap":
-        count = checks.whole_number("n_boot", n_boot, 2, MOST_REPEATS)
-        sizes = count, checks.whole_number("topn", topn, 1 + (of == "quality"))
-        rows = bootstrap(subject, question, of, *sizes, level, condition, refit, seed, progress)
+        rows = bootstrap(
+            subject, question, of, count, topn, level, condition, refit, seed, progress
+        )
     elif of in ("top_words", "quality") or refit is not None:
         asked = "refit" if refit is not None else f"of={of!r}"
         raise ValueError(f"{asked} needs new fits. Pass method='bootstrap'.")
@@ -150,8 +154,14 @@ def composition(
     plain = not question.design.names and question.clusters is None and isinstance(model, Sampler)
     if plain or not condition:
         return question.pooled(subject.draws(count), model._working_device)
+    pooled = _conditioned(subject, question, count, seed)
+    return widened(pooled, subject, question, _conditioned)
+
+
+def _conditioned(subject: Subject, question: Question, count: int = DRAWS, seed: int = 0) -> Pooled:
     chain = subject.conditioned(question.standard, question.clusters, [seed], used=question.used)
-    return question.pooled((shares[0] for shares in chain.draws(count)), model._working_device)
+    draws = (shares[0] for shares in chain.draws(count))
+    return question.pooled(draws, subject.model._working_device)
 
 
 def covariates_of(subject: Subject | None, formula: Any, X: Any) -> Any:
@@ -165,6 +175,11 @@ def covariates_of(subject: Subject | None, formula: Any, X: Any) -> Any:
     if found is None:
         raise ValueError("An effect needs covariates. Pass formula='~ party', or a matrix as X.")
     return found
+
+
+def refits_of(method: Any, n_boot: Any) -> int:
+    checks.one_of("method", method, METHODS)
+    return checks.whole_number("n_boot", n_boot, 2, MOST_REPEATS)
 
 
 def level_of(level: Any) -> float:

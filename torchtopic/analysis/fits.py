@@ -61,11 +61,7 @@ class Fits:
             for call in (kind, kind.fit)
         )
         own |= {"over"} if issubclass(kind, Clustered) else set()
-        if unknown := sorted(given.keys() - own - of_fit):
-            raise TypeError(
-                f"{kind.__name__} takes no {checks.listing(unknown)}. "
-                f"It takes {checks.listing(sorted(own | of_fit))}."
-            )
+        checks.keywords(kind.__name__, given, sorted(own | of_fit))
         settings = {name: value for name, value in given.items() if name in own}
         options = {name: value for name, value in given.items() if name not in own}
         if kind.EMBEDS:

@@ -123,6 +123,8 @@ def select_k_topics(
     grid, corpus = grid_of("k_grid", k_grid), _corpus_of(x)
     named = dict.fromkeys(checks.sequence("metrics", metrics, "names"))
     metrics = [checks.one_of("Each of metrics", name, METRICS) for name in named]
+    if not metrics:
+        raise ValueError(f"metrics is empty. Name some of {checks.listing(METRICS)}.")
     checks.one_of("level", level, ("aggregate", "topic", "all"))
     seeds, keep = _seeds(seed, len(grid)), checks.flag("return_fits", return_fits)
     n = checks.whole_number("top_n", top_n, 2)

@@ -13,7 +13,13 @@ from ..inference.schedule import DRAWS
 from ..models import TopicModel
 from ..models.tables import with_names
 from .bootstrap import bootstrap
-from .effects import METHODS, MOST_REPEATS, composition, covariates_of, level_of, topic_labels
+from .effects import (
+    composition,
+    covariates_of,
+    level_of,
+    refits_of,
+    topic_labels,
+)
 from .estimates import intervals
 from .fitted import Rows
 from .question import Question
@@ -88,6 +94,7 @@ def predicted_prevalence(
     if not isinstance(formula := covariates_of(subject, formula, None), str):
         raise ValueError("predicted_prevalence needs a formula, to know what `at` sets.")
     condition, seed = checks.flag("condition", condition), checks.whole_number("seed", seed, 0)
+    checks.keywords("predicted_prevalence", options, ["cluster", "weights", "link", "topics"])
     question = Question.of(
         subject.used, model.num_topics, subject.table, formula, robust=condition, **options
     )
@@ -101,8 +108,16 @@ def predicted_prevalence(
     others, shares = _backgrounds(design, table, question.weights[question.used], values)
     for column, own in values.items():  # before the slow part
         design.columns(others.iloc[[0] * len(own)].assign(**{column: own}))
+        seen = table[variables.find_column("at", column, list(table))]
+        if column not in design.levels and seen.dtype.kind in "iuf":
+            low, high = seen.min(), seen.max()
+            if far := [value for value in own if not low <= float(value) <= high]:
+                checks.warn(
+                    f"at has {checks.listing(far)} for {column!r}, which runs from {low:g} to "
+                    f"{high:g}. Those predictions are extrapolated, and need not be shares."
+                )
 
-    resampled = checks.one_of("method", method, METHODS) == "bootstrap"
+    count, resampled = refits_of(method, n_boot), method == "bootstrap"
     if resampled and question.link != "identity":
         raise ValueError("The bootstrap predicts under link='identity' alone. Leave link out.")
     if resampled:  # the identity link's rows need no coefficients
@@ -117,10 +132,7 @@ def predicted_prevalence(
         rows, offsets = ((own - own[:, first])[:, kept] for own in (rows, offsets))
         points = [points[place] for place in kept]
     if resampled:
-        asked, count = (
-            replace(question, contrasts=rows[0]),
-            checks.whole_number("n_boot", n_boot, 2, MOST_REPEATS),
-        )
+        asked = replace(question, contrasts=rows[0])
         found = bootstrap(
             subject, asked, "effect", count, 10, level, condition, None, seed, progress
         )

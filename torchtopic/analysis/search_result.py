@@ -122,7 +122,12 @@ class Search(Tabular, Sequence[dict[str, Any]]):
         lines.append(pd.DataFrame(shown).to_string(index=False))
         picks = self.picks()
         for metric, own in picks[picks.metric.isin([*HELD_OUT, "frontier"])].groupby("metric"):
-            lines.append(f"{metric}: " + ", ".join(f"{p.rule} K={p.k}" for p in own.itertuples()))
+            ends = (self.ks[0], self.ks[-1]) if len(self) > 1 else ()
+            said = (
+                f"{p.rule} K={p.k}" + " (at the grid's end)" * (p.k in ends)
+                for p in own.itertuples()
+            )
+            lines.append(f"{metric}: {', '.join(said)}")
         return "\n".join(lines + [f"K={k} failed: {why}" for k, why in self.failures.items()])
 
     @property

@@ -138,3 +138,8 @@ def array_of(name: str, value: Any) -> np.ndarray:
         return np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths.") from None
+
+
+def keywords(owner: str, given: Iterable[str], known: Collection[str], hint: str = "") -> None:
+    if unknown := sorted(set(given) - set(known)):
+        raise TypeError(f"{owner} takes no {listing(unknown)}. It takes {listing(known)}.{hint}")

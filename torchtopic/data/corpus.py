@@ -16,7 +16,7 @@ from .design import Design
 from .files import read_whole
 from .filters import Filters, Removal
 from .sheets import Reading
-from .tables import metadata_of, notebook_html, table_of, text_column
+from .tables import metadata_of, notebook_html, same_order, table_of, text_column
 from .text import TextSettings, Tokenizer, text_list
 from .tokens import Tokens
 
@@ -100,6 +100,7 @@ class Corpus:
             Keep this many of the most frequent words.
         """
         listed = text_list("texts", texts)
+        same_order(texts, metadata)
         metadata, filters = metadata_of(metadata, len(listed)), Filters(min_df, max_df, max_words)
         settings = TextSettings.from_options(
             stopwords, lowercase, stem, ngrams, tokenizer, min_length
@@ -177,7 +178,7 @@ class Corpus:
         Only the metadata, the vocabulary and a few runs of rows are in memory at a time, though a
         workbook is read whole. Options are `from_file`'s.
         """
-        given = [paths] if isinstance(paths, str | PathLike) else paths
+        given = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
         if not (listed := [folders.path_of(own) for own in given]):
             raise ValueError("paths is empty. Name at least one file.")
         preparing.prepare(

@@ -73,6 +73,8 @@ def bags_of_words(bags: Any, dictionary: Any) -> tuple["csr_matrix", list[str]]:
 
     if not hasattr(dictionary, "keys"):
         raise TypeError(f"dictionary must map ids to words; got {checks.describe(dictionary)}.")
+    if not checks.is_sequence(bags):
+        raise TypeError(f"bags must be a gensim corpus; got {checks.describe(bags)}.")
     columns = {number: place for place, number in enumerate(sorted(dictionary.keys()))}
     words, amounts, offsets = [], [], [0]
     for row, bag in enumerate(bags):

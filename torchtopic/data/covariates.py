@@ -12,7 +12,7 @@ from . import checks
 from .design import Design
 from .levels import Levels
 from .periods import Periods
-from .tables import columns_named, table_of
+from .tables import columns_named, reordered, table_of
 
 if TYPE_CHECKING:
     from .corpus import Corpus
@@ -160,6 +160,12 @@ def table_for(num_docs: int, metadata: Any, data: Any) -> Any:
     if data is None:
         return metadata
     checks.same_rows("data", len(table := table_of("data", data)), num_docs)
+    shared = [name for name in table if name in getattr(metadata, "columns", ())]
+    if len(shared) > 1 and reordered(table[shared], metadata[shared]):
+        raise ValueError(
+            "data has the rows of the corpus's metadata in another order, but rows are matched "
+            "by position. Restore the order or, if you mean it, set corpus.metadata = data."
+        )
     return table
 
 

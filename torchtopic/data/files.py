@@ -32,10 +32,14 @@ def read_whole(path: Path, reading: Reading) -> tuple[list[str], "DataFrame"]:
     return texts, metadata.table()
 
 
-def read_pieces(path: Path, reading: Reading) -> Iterator[Piece]:
-    """At least one. A folder gives the column `file`."""
+def require_there(path: Path) -> None:
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {str(path)!r}.")
+
+
+def read_pieces(path: Path, reading: Reading) -> Iterator[Piece]:
+    """At least one. A folder gives the column `file`."""
+    require_there(path)
     if path.is_dir():
         return _read_folder(path, reading.encoding)
     kind = Path(path.name.lower().removesuffix(".gz")).suffix

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from . import checks, corpus_folder, folders
-from .files import read_pieces
+from .files import read_pieces, require_there
 from .filters import Filters, Removal
 from .pieces import Metadata, Piece
 from .sheets import Reading
@@ -53,6 +53,8 @@ def prepare(
     paths: list[Path], folder: Path, reading: Reading, settings: TextSettings, filters: Filters
 ) -> None:
     """Each piece is split into words on its own, and renumbered once the vocabulary is known."""
+    for path in paths:
+        require_there(path)
     sizes = [path.stat().st_size for path in paths]
     workers = torch.get_num_threads() if sum(sizes) >= IN_PARALLEL_FROM else 1
     tally, metadata = _Tally(), Metadata(reading.decimal, reading.dayfirst)

@@ -34,6 +34,8 @@ class Reading:
 
     def __post_init__(self) -> None:
         checks.flag("quoted", self.quoted)
+        if not isinstance(self.encoding, str | None):
+            raise TypeError(f"encoding must be a name; got {checks.describe(self.encoding)}.")
         if self.decimal is not None:
             checks.one_of("decimal", self.decimal, [".", ","])
         if self.dayfirst is not None:

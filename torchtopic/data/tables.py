@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from . import checks
 
 if TYPE_CHECKING:
@@ -64,6 +66,26 @@ def metadata_of(metadata: Any, num_docs: int) -> "DataFrame":
     return table
 
 
+def same_order(texts: Any, metadata: Any) -> None:
+    """Refuse a Series of texts beside its own table in another order."""
+    import pandas as pd
+
+    both = isinstance(texts, pd.Series) and isinstance(metadata, pd.DataFrame)
+    if both and texts.name in metadata and reordered(texts.to_frame(), metadata[[texts.name]]):
+        raise ValueError(
+            f"metadata has the texts, in {texts.name!r}, in another order, but rows are matched "
+            "by position. Use Corpus.from_dataframe on that table."
+        )
+
+
+def reordered(table: Any, other: Any) -> bool:
+    """Whether they have the same rows in different orders."""
+    if table.reset_index(drop=True).equals(other.reset_index(drop=True)):
+        return False
+    own, theirs = row_hashes(table), row_hashes(other)
+    return not np.array_equal(own, theirs) and np.array_equal(np.sort(own), np.sort(theirs))
+
+
 def columns_named(wanted: Any, columns: Sequence[Any]) -> list[Any]:
     """The column of that name, or else those that differ in case, spaces and _ alone."""
     exact = [column for column in columns if column == wanted]
@@ -89,3 +111,10 @@ def notebook_html(heading: str, table: "DataFrame") -> str:
     top = f"<pre>{html.escape(heading)}</pre>"
     cells = table.to_html(index=False, max_rows=60, float_format="{:.4g}".format)
     return f'<div class="tex2jax_ignore mathjax_ignore">{top}{cells}</div>'
+
+
+def row_hashes(table: Any) -> np.ndarray:
+    from pandas.util import hash_pandas_object
+
+    lists = dict.fromkeys(table.columns[table.dtypes == np.dtype(object)], str)
+    return hash_pandas_object(table.astype(lists), index=False).to_numpy()

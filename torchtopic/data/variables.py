@@ -271,6 +271,8 @@ def column_of(name: str, given: Any, table: Any, num_docs: int) -> Any:
     import pandas as pd
 
     if not isinstance(given, str):
+        if getattr(given, "ndim", 1) > 1:
+            raise TypeError(f"{name} must have one value a document; got {checks.describe(given)}.")
         checks.same_rows(name, len(values := values_of(name, given)), num_docs)
         return given.reset_index(drop=True) if isinstance(given, pd.Series) else pd.Series(values)
     if table is None:

@@ -97,7 +97,7 @@ def _windows(tokens: Any, windows: np.ndarray, width: int, stride: int, lengths:
     ends = np.minimum(tokens.positions + lengths[tokens.words], tokens.spans[docs])
     last = np.minimum(tokens.positions // stride, windows[docs] - 1)
     rows, words = [], []
-    for back in range(-(-min(width, tokens.spans.max()) // stride) or 1):
+    for back in range(-(-min(width, tokens.spans.max(initial=0)) // stride) or 1):
         inside = (last >= back) & ((last - back) * stride + width >= ends)
         rows.append((firsts[docs] + last - back)[inside])
         words.append(tokens.words[inside])

@@ -232,9 +232,11 @@ class Logistic(WithCovariates):
             return Laplace(parts[0], parts[1], self.refine_steps)
 
     def _layer_inputs(
-        self, batch: Any, *, prevalence: Any = None, content: Any = None, data: Any = None
+        self, batch: Any, **given: Any
     ) -> tuple[Laplace, tuple[Tensor, Tensor, Tensor]]:
         """With it, the counts (B, V), the design (B, 1 + P) and the levels (B,)."""
+        checks.keywords(type(self).__name__, given, names := ["prevalence", "content", "data"])
+        prevalence, content, data = map(given.get, names)
         counts, design = self._counts(batch).to(self.network.dtype), self.covariates.design
         table = self.covariates.table(len(counts), getattr(batch, "metadata", None), data)
         if prevalence is None and design is not None and design.formula is None:

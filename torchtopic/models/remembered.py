@@ -12,6 +12,7 @@ class _Remembered:
         self.corpus = corpus
         self.documents: Any = None  # the same with their covariates, for a model that has them
         self.arguments: dict[str, Any] = {}  # of `fit`
+        self.widenings: dict[int, float] = {}  # of effects' errors, by the covariates' checksum
 
     def __deepcopy__(self, memo: Any) -> "_Remembered":
         return self

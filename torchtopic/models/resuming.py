@@ -6,12 +6,11 @@ from contextlib import nullcontext
 from functools import wraps
 from typing import Any, cast
 
-import numpy as np
 import torch
 
-from ..data import folders
+from ..data import checks, folders
 from ..data.corpus import Corpus
-from ..data.tables import table_of
+from ..data.tables import row_hashes, table_of
 from ..embedding.encoders import TextEncoder
 from ..embedding.vectors import Vectors
 from ..inference.checkpoints import kept_in
@@ -20,16 +19,22 @@ from ..nn.precision import Function
 
 LAYOUT = 2  # of the engines' states; a checkpoint of another is refused
 NAME_COLUMNS = ("prevalence", "content", "time")
+COVARIATES = " Pass the formula to standard_errors, or fit an STM or a DMR."
 PROBE = "The council voted to raise the budget for buses."
 
 
 def resumable(fit: Function) -> Function:
     """Gives a `fit` the meaning of its argument `checkpoint`, and holds ranks to the same call."""
     signature = inspect.signature(fit)
+    known = list(signature.parameters)[1:]
+    most = sum(own.kind is not own.KEYWORD_ONLY for own in signature.parameters.values()) - 1
 
     @wraps(fit)
     def call(model: Any, *arguments: Any, **options: Any) -> Any:
-        folder = options.get("checkpoint")
+        name, folder = f"{type(model).__name__}.fit", options.get("checkpoint")
+        checks.keywords(name, options, known, COVARIATES * ("prevalence" in options.keys() - known))
+        if len(arguments) > most:
+            raise TypeError(f"{name} takes {checks.listing(known[most:])} by name alone.")
         if folder is None and team().size == 1:
             return fit(model, *arguments, **options)
         bound = signature.bind(model, *arguments, **options)
@@ -79,11 +84,7 @@ def _digest(value: Any) -> str:
         value = value.detach().cpu().double().numpy()
     if isinstance(value, pd.Series | pd.DataFrame):
         table = pd.DataFrame(value)
-        lists = dict.fromkeys(table.columns[table.dtypes == np.dtype(object)], str)
-        value = [
-            [*map(str, table)],
-            pd.util.hash_pandas_object(table.astype(lists), index=False).values,
-        ]
+        value = [[*map(str, table)], row_hashes(table)]
     if isinstance(value, Mapping):  # whose order matters, as that of keyword topics
         value = list(value.items())
     return joblib.hash(value)

@@ -1,5 +1,6 @@
 """Plots of estimates and their intervals. Users' words and labels are drawn as plain text."""
 
+import re
 from collections.abc import Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
@@ -110,12 +111,16 @@ def plot_predicted(result: Predicted, axes: Any) -> np.ndarray:
 
 def _by_term(table: "DataFrame", terms: Sequence[str] | None) -> list[tuple[str, "DataFrame"]]:
     known = list(table["term"].unique())
-    chosen = [term for term in known if term != "intercept"] or known
+    slopes = [term for term in known if term != "intercept"] or known
+    # One column of a spline means nothing alone.
+    chosen = [term for term in slopes if not re.search(r"\b(s|bs|ns)\(.*\)\[", term)] or slopes
     if terms is not None:
         chosen = [
             checks.one_of("Each of terms", t, known)
             for t in checks.sequence("terms", terms, "names")
         ]
+    if not chosen:
+        raise ValueError(f"terms is empty. Name some of {checks.listing(known)}.")
     return [(term, table[table["term"] == term]) for term in chosen]
 
 

@@ -51,6 +51,9 @@ class TopicTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X, seed = _documents(X), checks.whole_number("seed", self.seed, 0)
+        for name in ("settings", "fit_options", "text_options"):
+            if not isinstance(value := getattr(self, name), dict | None):
+                raise TypeError(f"{name} must be a dict; got {checks.describe(value)}.")
         model = kind_of(self.model)._of_size(
             self.num_topics, seed=seed, device=self.device, **self.settings or {}
         )

@@ -31,7 +31,8 @@ class Findings:
         lost = sum(not row.reliable for row in self.effects or ())
         return (
             f"{lost:,} of {len(self.effects or ()):,} topics have no intervals, since the refits "
-            "did not find them again. Fewer and larger topics are found again more often."
+            "did not find them again. Fewer and larger topics are found again more often, and "
+            "LDA, CTM and STM give intervals without refits."
         ) * bool(lost)
 
     @staticmethod
@@ -55,6 +56,8 @@ class Findings:
             }
         if time is None and model.covariates.periods and subject.corpus is not None:
             time = model.covariates.periods.column
+        if not isinstance(time, str | int | None):
+            raise TypeError(f"time must be a column's name; got {checks.describe(time)}.")
         if time is not None:
             time = variables.find_column("time", time, list(getattr(subject.table, "columns", [])))
             smooth = "s" if _distinct(subject, time) >= SPLINE_FROM else "C"

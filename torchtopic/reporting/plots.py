@@ -56,6 +56,7 @@ def plot_models(result: Runs, *, ax: "Axes | None" = None, label_runs: bool = Tr
     """`select_model`'s runs by coherence and exclusivity. The upper right is better."""
     if not isinstance(result, Runs):
         raise TypeError(f"result must come from select_model; got {checks.describe(result)}.")
+    checks.flag("label_runs", label_runs)
     axis = panels(1, ax, (5.5, 4))[0]
     points = np.column_stack([result.coherence, result.exclusivity])
     gaps = points - points[:, None]
@@ -95,6 +96,11 @@ def label_rows(ax: "Axes", labels: Any, striped: bool = True) -> None:
 def panels(count: int, axes: Any, size: tuple[float, float] = (3.7, 2.8)) -> np.ndarray:
     """`count` axes, flat: the user's, or those of a new figure with panels of `size` inches."""
     if axes is not None:
+        if not all(hasattr(own, "set_xlabel") for own in np.ravel(axes)):
+            raise TypeError(
+                f"A plot draws on Matplotlib axes; got {checks.describe(axes)}. Pass other "
+                "arguments by name."
+            )
         if len(flat := np.ravel(axes)) < count:
             raise ValueError(f"The plot has {count} panels, but {len(flat)} axes were given.")
         return flat[:count]
