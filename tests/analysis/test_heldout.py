@@ -143,9 +143,9 @@ def test_more_topics_do_not_win_on_noise():
 
 def test_completion_takes_covariates():
     model = tt.STM(3).fit(TRAIN, prevalence="~ x", content="g", iters=5)
-    documents = toy_data.documents()[54:]
+    documents, backwards = toy_data.documents()[54:], TEST.metadata[::-1].assign(x=20)
     assert perplexity(model, documents, data=TEST.metadata) == perplexity(model, TEST)
-    assert perplexity(model, TEST, data=TEST.metadata[::-1]) > perplexity(model, TEST)
+    assert perplexity(model, TEST, data=backwards) > perplexity(model, TEST)
     with pytest.raises(ValueError, match="'x'"):
         perplexity(model, documents)
     model = tt.STM(3).fit(TRAIN, prevalence=TRAIN.metadata[["x"]], iters=5)

@@ -10,7 +10,7 @@ import torch
 import torchtopic as tt
 from torchtopic.analysis import overfitting
 from torchtopic.embedding import umap
-from torchtopic.inference import amortize
+from torchtopic.inference import amortize, conditioned, draws, sampling
 from torchtopic.inference.classes import Classes
 from torchtopic.inference.descent import Descent
 from torchtopic.inference.em import EM
@@ -19,6 +19,7 @@ from torchtopic.inference.nonnegative import Divergence, Frobenius
 from torchtopic.inference.sampling import FIXED_SWEEPS
 from torchtopic.inference.svd import Lanczos
 from torchtopic.models import MODELS
+from torchtopic.models import sampler as samplers
 from torchtopic.models.bertopic import STRATEGIES
 from torchtopic.models.factorization import Factorization
 from torchtopic.models.sampler import Sampler
@@ -145,6 +146,8 @@ def check_clusters(name):
 
 if __name__ == "__main__":
     overfitting.AMPLE = 0  # its refits run until they converge, which is slow on this device
+    sampling.SETTLING, draws.REDRAW_BURN_IN, draws.REDRAW_EVERY, conditioned.BURN_IN = 3, 2, 1, 2
+    samplers.REFIT_SWEEPS = 10
     with Pretending() as pretending:
         if sys.argv[1] in toy.CLUSTERED:
             umap.SMALL_EPOCHS = 40

@@ -138,7 +138,8 @@ class TestHDP:
 
 
 @pytest.mark.parametrize("name", ["dmr", "keyatm"])
-def test_a_loaded_model_knows_its_own_corpus(name, toy, tmp_path):
+def test_a_loaded_model_knows_its_own_corpus(name, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("torchtopic.analysis.overfitting.AMPLE", 0)  # which needs the matrix
     x = np.arange(60) % 3
     model = tt.DMR(3) if name == "dmr" else tt.KeyATM({"fruit": ["apple"]}, 3)
     model.fit(toy, **({"prevalence": x[:, None]} if name == "dmr" else {"time": x})).save(tmp_path)

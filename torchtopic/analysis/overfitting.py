@@ -61,7 +61,7 @@ def _seen(subject: Subject, question: Question) -> np.ndarray:
 
 
 def _factor(subject: Subject, seen: np.ndarray, estimate: Callable[..., Pooled]) -> float:
-    """The root mean square of the shuffled effects over their errors, and at least 1."""
+    """How much wider than a standard normal the shuffled effects over their errors are spread."""
     model, used, columns, ratios = subject.model, subject.used, seen.shape[1], []
     corpus = Corpus(subject.tokens, None, None, model.text_settings)
     for seed in range(min(MOST_REFITS, -(-STATISTICS // ((model.num_topics - 1) * columns)))):
@@ -74,4 +74,5 @@ def _factor(subject: Subject, seen: np.ndarray, estimate: Callable[..., Pooled])
         pooled = estimate(Subject(again, corpus, True, None), question)
         effects, errors, _ = pooled.contrasts(np.eye(1 + columns)[None, 1:])
         ratios.append(effects / errors.clip(1e-12))
-    return max(1.0, float(np.square(ratios).mean()) ** 0.5)
+    # The first is steadier, but chance differences often gather in one or two topics.
+    return max(np.square(ratios).mean() ** 0.5, np.quantile(np.abs(ratios), 0.95) / 1.96, 1.0)

@@ -34,7 +34,9 @@ def resumable(fit: Function) -> Function:
         name, folder = f"{type(model).__name__}.fit", options.get("checkpoint")
         checks.keywords(name, options, known, COVARIATES * ("prevalence" in options.keys() - known))
         if len(arguments) > most:
-            raise TypeError(f"{name} takes {checks.listing(known[most:])} by name alone.")
+            raise TypeError(
+                f"{name} takes {checks.listing(known[most:])} by name, not as positional arguments."
+            )
         if folder is None and team().size == 1:
             return fit(model, *arguments, **options)
         bound = signature.bind(model, *arguments, **options)
