@@ -20,7 +20,7 @@ from .measure import Peers, measured, of_command
 from .shapes import SHAPES, Shape
 
 RESULTS = Path("survey.json")
-ENOUGH = 3  # times our time, after which a peer is stopped
+ENOUGH = 2.5  # times our time, after which a peer is stopped
 MAKERS = {job.makes: name for name, job in JOBS.items() if job.makes}
 
 

@@ -63,12 +63,12 @@ JOBS = {
     "keyword_table": Job(lambda fresh, keywords: tt.keyword_table(fresh, keywords)),
 
     "LDA, until converged": Job(lambda k, corpus: tt.LDA(k).fit(corpus), "lda"),
-    "LDA": Job(lambda k, lists: tt.LDA(k).fit(lists, iters=SWEEPS)),
+    "LDA": Job(lambda k, lists: tt.LDA(k).fit(lists, iters=SWEEPS), "short"),
     "LDA, two seeds": Job(
         lambda k, corpus: tt.LDA(k, seed=[1, 2]).fit(corpus, iters=SWEEPS // 2), "chains"),
     "LDA, online": Job(lambda k, fresh: tt.LDA(k, inference="online").fit(fresh, iters=2)),
     "LDA.partial_fit": Job(lambda k, fresh: tt.LDA(k, inference="online").partial_fit(fresh)),
-    "KeyATM": Job(lambda k, keywords, lists: tt.KeyATM(keywords, k).fit(lists, iters=5 * SWEEPS)),
+    "KeyATM": Job(lambda k, keywords, lists: tt.KeyATM(keywords, k).fit(lists, iters=3 * SWEEPS)),
     "SeededLDA": Job(
         lambda k, keywords, lists: tt.SeededLDA(keywords, k).fit(lists, iters=SWEEPS)),
     "EmbeddingLDA": Job(lambda k, word_vectors, words, lists: tt.EmbeddingLDA(
@@ -152,8 +152,8 @@ JOBS = {
         lambda lda: tt.standard_errors(lda, formula=FORMULA, method="bootstrap", n_boot=2)),
     "estimate_effect": Job(lambda lda, design: tt.estimate_effect(lda, design), "effects"),
     "predicted_prevalence": Job(lambda lda: tt.predicted_prevalence(lda, at=AT, formula=FORMULA)),
-    "sensitivity, two refits": Job(
-        lambda lda, ks: tt.sensitivity(lda, formula=FORMULA, ks=ks, num_seeds=1)),
+    "sensitivity, one refit": Job(
+        lambda lda, ks: tt.sensitivity(lda, formula=FORMULA, ks=ks[:1], num_seeds=1)),
 
     "plot_topics": Job(lambda lda: drawn(tt.plot_topics(lda))),
     "plot_words": Job(lambda lda: drawn(tt.plot_words(lda))),
@@ -169,8 +169,8 @@ JOBS = {
 
     "torchtopic prepare": Job(
         lambda file, folder: Command(["prepare", file, "--out", folder / "corpus"])),
-    "torchtopic fit": Job(lambda lda, file, k, folder: Command(
-        ["fit", file, "--topics", k, "--out", folder / "results"]), "results"),
+    "torchtopic fit": Job(lambda short, file, k, folder: Command(
+        ["fit", file, "--topics", k, "--iters", SWEEPS, "--out", folder / "results"]), "results"),
     "torchtopic transform": Job(lambda results, file, folder: Command(
         ["transform", folder / "results", file, "--out", folder / "shares"])),
     "torchtopic search": Job(lambda search, file, ks, folder: Command(

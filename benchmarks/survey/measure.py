@@ -19,6 +19,7 @@ from ..timing import timed
 from .shapes import Shape
 
 QUICK, AGAIN = 0.25, 2  # a job of under so many seconds runs so many times more; the least counts
+READY = 60  # seconds for a peer to make what its job needs
 COMMAND = (
     "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read())); "
     "runpy.run_module('torchtopic', run_name='__main__')"
@@ -70,11 +71,13 @@ class Peers:
             theirs.close()
         self.pipe.send((job, tool))
         try:
-            if self.pipe.recv() and not self.pipe.poll(max(limit, (1 + AGAIN) * QUICK) + 0.5):
+            if not self.pipe.poll(READY):
+                raise EOFError
+            if self.pipe.recv() and not self.pipe.poll(max(limit, (1 + AGAIN) * QUICK) + 0.2):
                 self.close()
                 return float("inf")
             return self.pipe.recv()
-        except EOFError:  # it ran out of memory
+        except EOFError:  # it ran out of memory, or of time to get ready
             self.close()
             return None
 

@@ -39,7 +39,7 @@ PEERS: dict[str, dict[str, Callable[..., Any]]] = {
         "scikit-learn": lambda k, counts: online(k, 2).fit(counts)},
     "LDA.partial_fit": {"scikit-learn": lambda k, counts: online(k, 1).partial_fit(counts)},
     "KeyATM": {"topica": lambda k, keywords, lists: topica.KeyATM(
-        keywords, num_topics=k, **ALL).fit(lists, iters=5 * SWEEPS)},
+        keywords, num_topics=k, **ALL).fit(lists, iters=3 * SWEEPS)},
     "SeededLDA": {"topica": lambda k, keywords, lists: topica.SeededLDA(
         keywords, residual=k - len(keywords), **ALL).fit(lists, iters=SWEEPS)},
     "EmbeddingLDA": {"topica": lambda k, word_vectors, words, lists: topica.EmbeddingLDA(

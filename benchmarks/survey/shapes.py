@@ -16,13 +16,13 @@ from .. import corpora
 # Documents, their mean length, words and topics.
 SHAPES = {
     "answers": (300, 12, 1000, 5),
-    "posts": (20_000, 40, 10_000, 30),
-    "large": (300_000, 40, 10_000, 30),
-    "tweets": (60_000, 8, 20_000, 30),
+    "posts": (20_000, 25, 10_000, 30),
+    "large": (300_000, 25, 10_000, 30),
+    "tweets": (40_000, 8, 20_000, 30),
     "books": (20_000, 40, 10_000, 30),
-    "wide": (20_000, 40, 200_000, 30),
+    "wide": (10_000, 80, 200_000, 30),
     "K=3": (20_000, 40, 10_000, 3),
-    "K=500": (2000, 200, 10_000, 500),
+    "K=500": (1000, 200, 5000, 500),
 }
 WARM_UP = (3000, 40, 1000, 5)
 BOOKS, PAGES = 4, 4500  # of "books": so many documents are each made of so many of the others

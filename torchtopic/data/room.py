@@ -15,6 +15,7 @@ from . import checks
 
 CPU = torch.device("cpu")
 SMALL = 2**26  # bytes, below which nothing is asked of the system
+LAZY = 2**22  # bytes, from which NumPy asks for large pages, and its zeros cost far less
 SHARE = 0.5  # of the free memory; the rest is for temporaries and results
 CAP = "TORCHTOPIC_MEMORY_GIB"
 
@@ -63,9 +64,12 @@ class Home:
         return Home(on_disk=True)
 
     def zeros(self, shape: Any, dtype: torch.dtype) -> Tensor:
-        if not (self.on_disk and (size := math.prod(shape) * dtype.itemsize)):
+        size = math.prod(shape) * dtype.itemsize
+        if self.device != CPU or size < (1 if self.on_disk else LAZY):
             return torch.zeros(shape, dtype=dtype, device=self.device)
-        return torch.from_numpy(self.array(size, np.uint8)).view(dtype).view(shape)
+        array = self.array(size + 64, np.uint8)
+        skip = -array.ctypes.data % 64  # as torch aligns, since a product's rounding follows it
+        return torch.from_numpy(array[skip : skip + size]).view(dtype).view(shape)
 
     def array(self, length: int, dtype: Any) -> np.ndarray:
         """Zeros on the host, which take memory only once they are written."""
