@@ -1,7 +1,7 @@
 """Every public call on corpora of many shapes, beside the fastest peer or the fit that it follows.
 
 Cases choose shapes by name and jobs by a part of theirs: `python -m benchmarks survey books LDA`.
-Results gather in survey.json, and the table has all that it holds.
+Results gather in survey.json. A job that is there runs again only if it is named.
 """
 
 import gc
@@ -76,7 +76,7 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
                 warming.ours(name)
     for shape in [word for word in words if word in SHAPES] or SHAPES:
         survey, peers = Survey(shape), Peers(shape)
-        for name in jobs:
+        for name in (name for name in jobs if parts != [""] or shape not in results.get(name, {})):
             found = survey.ours(name)
             limit = ENOUGH * found["seconds"]
             found["peers"] = {

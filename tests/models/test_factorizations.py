@@ -233,3 +233,17 @@ def test_the_command_line_writes_its_tables(name, tmp_path):
     assert pd.read_csv(tmp_path / "out/topics.csv")["share"].sum() == pytest.approx(1)
     written = pd.read_csv(tmp_path / "out/documents.csv").filter(like="topic_")
     np.testing.assert_allclose(written, array(tt.load(tmp_path / "out/model").doc_topic), atol=1e-6)
+
+
+@pytest.mark.parametrize("rank", [3, 150])
+def test_many_more_words_than_documents(rank):
+    """Lanczos then works on the documents' side."""
+    planted = tt.datasets.make_corpus(rank, 5, 2000, 80, beta=0.2)
+    corpus = planted[np.arange(150) % rank]
+    _, values, right = np.linalg.svd(corpus.counts.toarray().astype(float), full_matrices=False)
+    model, known = tt.LSA(5, weighting="count").fit(corpus), min(rank, 5)
+    np.testing.assert_allclose(model.singular_values.cpu(), values[:5], rtol=1e-3, atol=1e-3)
+    cosines = np.abs((model.topic_word.cpu().numpy() * right[:5]).sum(1))
+    np.testing.assert_allclose(cosines[:known], 1, atol=1e-3)
+    seeds = tt.NMF(known, seed=[1, 2]).fit(corpus).reconstruction_error
+    assert seeds == pytest.approx([tt.NMF(known).fit(corpus).reconstruction_error] * 2, 0.01, 0.05)

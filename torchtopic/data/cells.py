@@ -119,16 +119,22 @@ def _numbers(cells: "Series", decimal: str) -> "Series | list[str] | None":
     """Under that decimal mark, if every cell is a number or a gap; or cells that would merge."""
     import pandas as pd
 
-    thousands, mark, known = (
-        f"[{_SPACES}{'.,'.replace(decimal, '')}]",
-        re.escape(decimal),
-        cells.dropna(),
-    )
+    places, distinct = cells.factorize()
+    if not isinstance(found := _distinct_numbers(pd.Series(distinct), decimal), pd.Series):
+        return found
+    found = pd.Series(found.array.take(places, allow_fill=True), cells.index, name=cells.name)
+    return found if found.hasnans else found.astype(found.dtype.numpy_dtype)
+
+
+def _distinct_numbers(cells: "Series", decimal: str) -> "Series | list[str] | None":
+    import pandas as pd
+
+    thousands, mark = f"[{_SPACES}{'.,'.replace(decimal, '')}]", re.escape(decimal)
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+)"
     number = rf"[-+{_MINUS}]?(?:(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?|[iI]nf)"
-    if not len(known) or not all(own.str.fullmatch(number).all() for own in (known[:9], known)):
+    if not len(cells) or not all(own.str.fullmatch(number).all() for own in (cells[:9], cells)):
         return None
-    if known.str.match(_CODE).any():
+    if cells.str.match(_CODE).any():
         return None
     plain = cells.str.replace(thousands, "", regex=True).str.replace(decimal, ".")
     found = pd.to_numeric(plain.str.replace(_MINUS, "-"))
@@ -137,7 +143,7 @@ def _numbers(cells: "Series", decimal: str) -> "Series | list[str] | None":
         distinct = fractions[~plain[fractions.index].duplicated()]
         twins = distinct[distinct == distinct[distinct.duplicated()].iloc[0]]
         return list(cells[twins.index])
-    return found if found.hasnans else found.astype(found.dtype.numpy_dtype)
+    return found
 
 
 def _orders(texts: Any) -> set[Any]:

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from ..nn.sparse import Matrix, tallied
 from .solver import Solver
@@ -24,6 +24,7 @@ class Lanczos(Solver):
 
     The first iteration brings over 2 K directions and each later one K / 2, in whole blocks.
     `weights` (S, D, 1) make it X' diag(weights) X. The objective is minus the Frobenius error.
+    Where words far outnumber documents, the basis is kept on the documents' side, for X X'.
     """
 
     CHECK_EVERY, MOST = 1, 20
@@ -34,9 +35,10 @@ class Lanczos(Solver):
     ) -> None:
         super().__init__(len(start))
         self.matrix, self.size, self.weights = matrix, size, weights
-        self.by_word, self.start = matrix.by_word, start
+        self.flipped = matrix.shape[1] > 2 * matrix.shape[0] > 8 * (size + BLOCK)
+        self.start = start = start[:, : matrix.shape[0]] if self.flipped else start
         self.rest, self.jitter = start, torch.zeros_like(start[:, :1])  # make the next block
-        self.basis = start.new_zeros(len(start), 0, matrix.shape[1])  # (S, M, V)
+        self.basis = start.new_zeros(len(start), 0, start.shape[1])  # (S, M, V or D)
         self.projected = start.new_zeros(len(start), 0, 0)  # basis X'X basis', the upper half
 
     def step(self) -> None:
@@ -57,11 +59,20 @@ class Lanczos(Solver):
         root = torch.linalg.cholesky_ex(block.mT @ block).L
         block = block @ torch.linalg.inv_ex(root).inverse.mT
         self.basis[:, first:stop] = block.mT
-        basis, by_doc = self.basis[:, :stop], tallied(self.matrix.by_doc, block)
-        image = tallied(self.by_word, by_doc if self.weights is None else by_doc * self.weights)
+        first_half, second_half = [self._to_documents, self._to_words][:: -1 if self.flipped else 1]
+        basis, image = self.basis[:, :stop], second_half(first_half(block))
         self.projected[:, :stop, first:stop] = overlap = basis @ image
         self.rest = image.baddbmm_(basis.mT, overlap, alpha=-1)
         self.jitter = overlap.norm(dim=1, keepdim=True) * (JITTER / basis.shape[2] ** 0.5) + 1e-15
+
+    def _to_documents(self, block: Tensor) -> Tensor:
+        found = tallied(self.matrix.by_doc, block)
+        return found if self.weights is None else found.mul_(self.weights.sqrt())
+
+    def _to_words(self, block: Tensor) -> Tensor:
+        return tallied(
+            self.matrix.by_word, block if self.weights is None else block * self.weights.sqrt()
+        )
 
     def objective(self) -> Tensor:
         # On the host: it is small, and this is where the host waits in any case.
@@ -79,6 +90,8 @@ class Lanczos(Solver):
     def outcome(self) -> tuple[Tensor]:
         """Right singular vectors (S, V, K), largest loading positive; zeros past the rank."""
         found = (self.vectors * (self.values > 0)[:, None]).to(self.basis.device).mT @ self.basis
+        if self.flipped:
+            found = normalize(self._to_words(found.mT).mT.contiguous(), dim=2)
         found *= found.gather(2, found.abs().argmax(2, keepdim=True)).sign()
         return (pad(found, (0, 0, 0, self.size - found.shape[1])).mT,)
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MIN_COUNT, TOKENS_PER_COUNT = 50, 20_000  # a smaller corpus gets a lower default
 MOST_WORDS = 30_000
 TEMPERATURE = 0.1  # turns cosines into the weights of `topic_word`
+FEWEST_WORDS = 200  # that the default leaves
 
 
 class Top2Vec(Clustered):
@@ -36,7 +37,7 @@ class Top2Vec(Clustered):
     Parameters
     ----------
     min_count : int, optional
-        The fewest times a word must occur to label a topic: 50, or less in a small corpus.
+        The fewest times a word must occur to label a topic: 50, or less if few words are so frequent.
 
     Examples
     --------
@@ -126,8 +127,11 @@ class Top2Vec(Clustered):
 
     def _label(self, fit: Clustering, corpus: Corpus, vectors: Vectors) -> None:
         frequencies = corpus.tokens.frequencies
-        least = self._min_count or np.clip(frequencies.sum() // TOKENS_PER_COUNT, 1, MIN_COUNT)
         best = np.argsort(-frequencies, kind="stable")[:MOST_WORDS]
+        usual = min(
+            frequencies.sum() // TOKENS_PER_COUNT, MIN_COUNT, frequencies[best[:FEWEST_WORDS][-1]]
+        )
+        least = self._min_count or max(1, usual)
         if not len(words := np.sort(best[frequencies[best] >= least])):
             raise ValueError(f"No word occurs {least:,} times. Lower min_count.")
         if (key := ("words", corpus.tokens.checksum, int(least))) not in vectors.derived:
