@@ -362,7 +362,9 @@ def test_the_bootstrap_knows_a_cluster_by_its_documents(kind):
     assert [row.se[0] for row in rows] == pytest.approx([(2 / 9 / 60) ** 0.5] * 3, rel=0.4)
 
 
-def test_top2vec_labels_topics_where_no_word_is_frequent(toy):
+def test_top2vec_labels_topics_where_no_word_is_frequent():
     lists = [[f"w{row}-{place}" for place in range(700)] for row in range(60)]
-    model = tt.Top2Vec().fit(lists, toy_data.encode(toy.texts))
+    model = tt.Top2Vec().fit(
+        lists, toy_data.encode([" ".join(own) for own in toy_data.documents()])
+    )
     assert [len(words) for words in model.top_words(3)] == [3] * 3

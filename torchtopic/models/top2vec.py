@@ -37,7 +37,7 @@ class Top2Vec(Clustered):
     Parameters
     ----------
     min_count : int, optional
-        The fewest times a word must occur to label a topic: 50, or less if few words are so frequent.
+        The fewest times a word must occur to label a topic: 50, or less if few words do.
 
     Examples
     --------
