@@ -17,7 +17,7 @@ from ..nn.precision import full_precision
 from .bootstrap import bootstrap
 from .estimates import Estimates, TopicEstimate, intervals
 from .overfitting import widened
-from .question import Question
+from .question import OPTIONS, Question
 from .subject import Subject, fixed_shares
 
 METHODS = ("composition", "bootstrap")
@@ -131,7 +131,7 @@ def estimate_effect(
         return standard_errors(model, corpus, of="effect", **given, **options)
     draws, level = fixed_shares(model), level_of(level)
     docs, covariates = draws.shape[1], covariates_of(None, formula, X)
-    if unknown := sorted(options.keys() - {"cluster", "weights", "link", "topics"}):
+    if unknown := sorted(options.keys() - set(OPTIONS)):
         raise TypeError(f"Fixed shares take no {checks.listing(unknown)}. Pass the model itself.")
     used = np.ones(docs, bool) if corpus is None else ~as_corpus(corpus).empty
     checks.same_rows("The shares", docs, len(used))

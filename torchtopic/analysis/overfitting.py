@@ -67,8 +67,7 @@ def _factor(subject: Subject, seen: np.ndarray, estimate: Callable[..., Pooled])
     for seed in range(min(MOST_REFITS, -(-STATISTICS // ((model.num_topics - 1) * columns)))):
         shuffled = seen.astype(float)
         shuffled[used] = np.random.default_rng([seed, len(seen)]).permutation(shuffled[used])
-        settings = {**model.settings, **model._unsaved_settings, "seed": seed}
-        again: Any = type(model)(**settings, device=model.device)
+        again: Any = model._with_seed(seed)
         again.fit(corpus, prevalence=shuffled, progress=False)
         question = Question.of(used, model.num_topics, None, shuffled, robust=True)
         pooled = estimate(Subject(again, corpus, True, None), question)

@@ -22,7 +22,7 @@ from .effects import (
 )
 from .estimates import intervals
 from .fitted import Rows
-from .question import Question
+from .question import OPTIONS, Question
 from .subject import Subject
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def predicted_prevalence(
     if not isinstance(formula := covariates_of(subject, formula, None), str):
         raise ValueError("predicted_prevalence needs a formula, to know what `at` sets.")
     condition, seed = checks.flag("condition", condition), checks.whole_number("seed", seed, 0)
-    checks.keywords("predicted_prevalence", options, ["cluster", "weights", "link", "topics"])
+    checks.keywords("predicted_prevalence", options, OPTIONS)
     question = Question.of(
         subject.used, model.num_topics, subject.table, formula, robust=condition, **options
     )

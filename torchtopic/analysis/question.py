@@ -12,6 +12,8 @@ from ..data import checks, variables
 from ..data.design import Design
 from ..inference.regression import LINKS, Pooled, Regression
 
+OPTIONS = ("cluster", "weights", "link", "topics")  # of `Question.of`, which users pass on
+
 
 @dataclass(frozen=True)
 class Question:

@@ -75,10 +75,8 @@ class Chain:
         self.team, self.length, own = team, len(tokens.words), team.rows(tokens.offsets)
         self.device, self.num_docs, self.num_words = device, len(tokens), len(tokens.vocabulary)
         self.weights = None if weights is None else weights.to(device)
-        width, own_tokens = (
-            padded(max(num_topics)),
-            int(np.diff(tokens.offsets[[own.start, own.stop]])[0]),
-        )
+        width = padded(max(num_topics))
+        own_tokens = int(tokens.offsets[own.stop] - tokens.offsets[own.start])
         needed = (4 + 2 * len(seeds)) * own_tokens + 4 * len(seeds) * width * (own.stop - own.start)
         cost = tokens.offsets + width // CELLS_A_TOKEN * np.arange(len(tokens) + 1)
         self.blocks = Blocks(

@@ -204,8 +204,7 @@ class TopicModel(nn.Module, ABC):
         """The i-th seed's fit as a plain model."""
         self._require_built()
         i = checks.whole_number("i", i, 0, len(self.seeds) - 1)
-        settings = {**self.settings, **self._unsaved_settings, "seed": self.seeds[i]}
-        one = type(self)(**settings, device=self.device)
+        one = self._with_seed(self.seeds[i])
         state = {
             name: (tensor if name in self.SHARED else tensor[i : i + 1]).clone()
             for name, tensor in self._state().items()
@@ -228,6 +227,11 @@ class TopicModel(nn.Module, ABC):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
+
+    def _with_seed(self, seed: int) -> Self:
+        """An unfitted model that has this one's other settings."""
+        settings = {**self.settings, **self._unsaved_settings, "seed": seed}
+        return type(self)(**settings, device=self.device)
 
     def _given_names(self) -> dict[int, str]:
         """Those that are no mere list of top words, for a place that shows the words anyway."""
