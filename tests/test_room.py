@@ -138,3 +138,13 @@ class TestHome:
         monkeypatch.setenv(room.CAP, cap)
         with pytest.raises(ValueError, match=f"{room.CAP} must be a number"):
             room.free(room.CPU)
+
+
+def test_joined_parts_are_a_tensor_like_any_other(monkeypatch):
+    monkeypatch.setattr(room, "LAZY", 0)
+    whole, scale = torch.arange(12.0).view(2, 6), torch.ones((), requires_grad=True)
+    with torch.no_grad():
+        found = room.joined(whole.split(4, 1), 6, 1)
+    assert torch.equal(found, whole)
+    found.mul_(scale).sum().backward()
+    assert scale.grad == 66

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import torchtopic as tt
+from torchtopic.embedding import ctfidf
 
 
 @pytest.fixture(scope="module", params=[(False, False), (True, False), (True, True)], ids=str)
@@ -41,7 +42,10 @@ def test_c_tf_idf(both):
 
 
 @pytest.mark.parametrize("options", [{}, {"window": 3, "stride": 2, "min_similarity": 0.3}])
-def test_approximate_distribution(both, options):
+@pytest.mark.parametrize("block", [2**20, 35])
+def test_approximate_distribution(both, options, block, monkeypatch):
+    for name in ("CELLS", "WINDOWS"):
+        monkeypatch.setattr(ctfidf, name, block)
     ours, theirs, texts, _ = both
     wanted = theirs.approximate_distribution(texts, **options)[0]
     np.testing.assert_allclose(ours.approximate_distribution(**options), wanted, atol=1e-6)

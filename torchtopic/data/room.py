@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,7 +70,8 @@ class Home:
             return torch.zeros(shape, dtype=dtype, device=self.device)
         array = self.array(size + 64, np.uint8)
         skip = -array.ctypes.data % 64  # as torch aligns, since a product's rounding follows it
-        return torch.from_numpy(array[skip : skip + size]).view(dtype).view(shape)
+        found = torch.from_numpy(array[skip : skip + size]).view(dtype).view(shape)
+        return found.detach()  # or autograd would take it for a view
 
     def array(self, length: int, dtype: Any) -> np.ndarray:
         """Zeros on the host, which take memory only once they are written."""
@@ -89,6 +91,20 @@ def zeros(
     """A result with a row for each document, in its own `Home`."""
     remedy = "Pass fewer documents at a time, or ask for fewer topics, seeds or draws."
     return Home.of(what, math.prod(shape) * dtype.itemsize, device, remedy).zeros(shape, dtype)
+
+
+def joined(parts: Iterable[Tensor], length: int, axis: int = 0) -> Tensor:
+    """`torch.cat` of one or more parts to a known `length`, which holds one of them at a time."""
+    stop = 0
+    for place, part in enumerate(parts):
+        if not place:
+            if part.shape[axis] == length:
+                return part
+            shape = *part.shape[:axis], length, *part.shape[axis + 1 :]
+            whole = Home(part.device).zeros(shape, part.dtype)
+        whole.narrow(axis, stop, part.shape[axis]).copy_(part)
+        stop += part.shape[axis]
+    return whole
 
 
 def _size(count: int) -> str:

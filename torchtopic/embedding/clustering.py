@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 NEAREST = 16  # prototypes whose shares are kept for each training document
-CELLS = 2**22  # likenesses held at a time
+CPU_CELLS, DEVICE_CELLS = 2**19, 2**22  # likenesses held at a time
 NO_THRESHOLD = -2.0  # below every cosine
 TIGHTEST = 1e-2  # the least `scale`, as a share of all points' spread, that float32 resolves
 
@@ -191,7 +191,8 @@ class Clustering(nn.Module):
         return found
 
     def blocks(self, vectors: Tensor) -> Any:
-        rows = CELLS // max(len(self.owners), vectors.shape[1])
+        cells = CPU_CELLS if self.device.type == "cpu" else DEVICE_CELLS
+        rows = cells // max(len(self.owners), vectors.shape[1])
         return (block.to(self.device) for block in vectors.split(max(1, rows)))
 
     def check(self) -> None:

@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from ..data.tokens import Tokens, offsets_of, runs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-CELLS = 2**23  # similarities held at a time
+CELLS = 2**19  # similarities held at a time, which stay in the cache
+TABLE_CELLS = 2**25  # of a dense table, if none of its rows' words were to repeat
+WINDOWS = 2**16  # made at a time
 
 
 def class_counts(counts: "csr_matrix", classes: np.ndarray, size: int) -> "csr_matrix":
@@ -58,35 +64,56 @@ class Weighting:
         found.data = found.data ** (0.5 if self.reduce_frequent else 1) * self.rarity[found.indices]
         return found
 
-    def similarities(self, counts: "csr_matrix") -> Iterator[np.ndarray]:
-        """The cosines (B, K) of rows (D, V) with the topics, in blocks."""
-        topics, rows = scaled(self.topics, 2).T.tocsr(), scaled(self(counts), 2)
-        step = max(1, CELLS // max(1, topics.shape[1]))
-        for first in range(0, max(1, rows.shape[0]), step):
-            yield (rows[first : first + step] @ topics).toarray()
+    def similarities(self, counts: "csr_matrix") -> Iterator[Tensor]:
+        """The cosines (B, K) of rows (D, V) with the topics, in blocks.
+
+        Common words are in most topics, so the rows' words get a dense table.
+        """
+        size = max(1, self._by_word.shape[1])
+        for run in runs(counts.indptr, max(2**12, TABLE_CELLS // size)):
+            rows, step = scaled(self(counts[run]), 2), max(1, CELLS // size)
+            used = np.bincount(rows.indices, minlength=rows.shape[1]) > 0
+            table = torch.from_numpy(self._by_word[used].toarray())
+            words = torch.from_numpy((used.cumsum() - 1)[rows.indices])
+            weights = torch.from_numpy(rows.data).float()
+            for first in range(0, max(1, rows.shape[0]), step):
+                ends = rows.indptr[first : first + step + 1].astype(np.int64)
+                own = slice(ends[0], ends[-1])
+                yield _sums(table, words[own], ends[:-1] - ends[0], weights[own])
+            del table
 
     def by_windows(
         self, tokens: Tokens, window: int, stride: int, least: float
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Tensor]:
         """Each document's sum over its windows of the cosines from `least` on: blocks (B, K)."""
         if tokens.spans is None:
             raise ValueError("A corpus made from counts has no word order to slide a window over.")
-        size, lengths = (
-            self.classes.shape[0] - 1,
-            np.array([w.count(" ") + 1 for w in tokens.vocabulary]),
-        )
+        size, lengths = self._by_word.shape[1], np.array([w.count(" ") for w in tokens.vocabulary])
         windows = (tokens.spans - window).clip(0) // stride + 1
-        for rows in runs(offsets_of(windows), max(2**14, 4 * CELLS // max(1, size))):
+        for rows in runs(offsets_of(windows + size // 32), WINDOWS):
             own, done = tokens.take(np.arange(rows.start, rows.stop)), 0
-            owners, found = (
-                np.repeat(np.arange(len(own)), windows[rows]),
-                np.zeros((len(own), size)),
-            )
-            for block in self.similarities(_windows(own, windows[rows], window, stride, lengths)):
-                docs, starts = np.unique(owners[done : done + len(block)], return_index=True)
-                found[docs] += np.add.reduceat(block * (block >= least), starts)
-                done += len(block)
+            owners = np.repeat(np.arange(len(own)), windows[rows])
+            found = torch.zeros(len(own), size, dtype=torch.float32)
+            counts = _windows(own, windows[rows], window, stride, lengths + 1)
+            for block in filter(len, self.similarities(counts)):
+                docs, done = owners[done : done + len(block)], done + len(block)
+                starts = np.flatnonzero(np.diff(docs, prepend=-1))
+                kept = torch.threshold_(block, least * (1 - 1e-6), 0)
+                found[docs[0] : docs[-1] + 1] += _sums(kept, torch.arange(len(kept)), starts)
             yield found
+
+    @cached_property
+    def _by_word(self) -> "csr_matrix":
+        """The topics at length 1, float32 (V, K)."""
+        return scaled(self.topics, 2).astype(np.float32).T.tocsr()
+
+
+def _sums(table: Tensor, rows: Tensor, starts: np.ndarray, weights: Tensor | None = None) -> Tensor:
+    """Of the runs of `table`'s `rows` that begin at `starts` (B,): (B, K)."""
+    if not table.numel():
+        return table.new_zeros(len(starts), table.shape[1])
+    offsets = torch.from_numpy(starts)
+    return embedding_bag(rows, table, offsets, mode="sum", per_sample_weights=weights)
 
 
 def _windows(tokens: Any, windows: np.ndarray, width: int, stride: int, lengths: np.ndarray) -> Any:

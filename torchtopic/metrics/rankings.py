@@ -108,7 +108,10 @@ def top_listed_words(weights: "csr_matrix", frequencies: Tensor, n: int, by: str
     width = min(max(n, CANDIDATES * (by != "probability")), int(sizes.max(initial=0)))
     words, own = np.full((size, width), -1), np.full((size, width), FAINT)
     for topic, row in enumerate(map(slice, weights.indptr[:-1], weights.indptr[1:])):
-        best = np.argsort(-weights.data[row], kind="stable")[:width]
+        values = weights.data[row]
+        least = np.partition(values, -width)[-width] if len(values) > width else -np.inf
+        best = np.flatnonzero(values >= least)
+        best = best[np.argsort(-values[best], kind="stable")[:width]]
         words[topic, : len(best)], own[topic, : len(best)] = (
             weights.indices[row][best],
             weights.data[row][best],

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..data import checks
+from ..data import checks, room
 from ..data.corpus import Corpus
 from ..data.tokens import Tokens
 from ..embedding import merging
@@ -152,10 +152,9 @@ class BERTopic(Clustered):
             checks.real_number("min_similarity", min_similarity, 0, 1),
             self._encode(own),
         )
-        self._require_room("approximate_distribution", 2 * len(tokens))
+        self._require_room("approximate_distribution", len(tokens))
         blocks = self._weighting(self._fit).by_windows(tokens, *sizes, least)
-        found = [normalize(torch.from_numpy(block).float(), p=1) for block in blocks]
-        whole = torch.cat(found) if found else torch.zeros(0, self.num_topics)
+        whole = room.joined((normalize(block, p=1) for block in blocks), len(tokens))
         return self._by_seed(whole.to(self.device)[None])
 
     def topics_over_time(
@@ -207,8 +206,8 @@ class BERTopic(Clustered):
         if strategy == "embeddings":
             return (normalize(own) @ normalize(fit.sums.float()).T for own in fit.blocks(vectors))
         if strategy == "distributions":
-            return map(torch.from_numpy, weighting.by_windows(tokens, 4, 1, threshold))
-        return map(torch.from_numpy, weighting.similarities(tokens.counts))
+            return weighting.by_windows(tokens, 4, 1, threshold)
+        return weighting.similarities(tokens.counts)
 
     def _weighting(self, fit: Clustering) -> Weighting:
         is_long = int(fit.counts.sum()) >= LONG * int(fit.num_docs)

@@ -92,7 +92,6 @@ def by_slice(
 ) -> "DataFrame":  # fmt: skip
     """A row for each topic in each slice that it has documents in, empty ones aside."""
     import pandas as pd
-    from scipy.sparse import diags
 
     (places, names), size, used = slices, weighting.classes.shape[0] - 1, counts.getnnz(1) > 0
     whole, frames, before = scaled(weighting.topics, 1), [], None
@@ -101,7 +100,8 @@ def by_slice(
         sizes = np.bincount(labels[rows] + 1, minlength=size + 1)[1:]
         own = scaled(weighting(class_counts(counts[rows], labels[rows] + 1, size + 1)[1:]), 1)
         if evolution_tuning and before is not None:
-            own = scaled(own + diags((sizes > 0) * 1.0) @ before, 1)
+            before.data *= np.repeat(sizes > 0, np.diff(before.indptr))
+            own = scaled(own + before, 1)
         before, topics = own, np.flatnonzero(sizes)
         weights = (own + whole if global_tuning else own)[topics]
         cells = {"size": sizes[topics], "share": sizes[topics] / len(rows)}

@@ -152,8 +152,8 @@ class Clustered(Embedded):
     def transform(self, corpus: Any, *, embeddings: Any = None) -> Tensor:
         """Soft memberships (D, K), from the stored prototypes. `predict` gives labels."""
         vectors, fit = self._new_vectors(corpus, embeddings), self._fit
-        self._require_room("transform", 2 * len(vectors))
-        return self._by_seed(torch.cat([fit(block) for block in fit.blocks(vectors)])[None])
+        self._require_room("transform", len(vectors))
+        return self._by_seed(room.joined(map(fit, fit.blocks(vectors)), len(vectors))[None])
 
     @full_precision()
     def predict(self, corpus: Any, *, embeddings: Any = None) -> Tensor:

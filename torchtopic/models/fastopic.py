@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data import checks
+from ..data import checks, room
 from ..data.batches import Batch
 from ..data.corpus import Corpus
 from ..embedding.vectors import Vectors
@@ -152,4 +152,4 @@ def _with_tokens(corpus: Corpus, vectors: Vectors) -> Tensor:
 def _shares(network: FASTopicNetwork, vectors: Tensor) -> Tensor:
     """(S, D, K)."""
     blocks = (block.to(network.centre.device) for block in vectors.split(BLOCK))
-    return torch.cat([network.logits(block).softmax(2) for block in blocks], 1)
+    return room.joined((network.logits(block).softmax(2) for block in blocks), len(vectors), 1)
