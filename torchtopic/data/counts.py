@@ -1,6 +1,7 @@
 """The check of a document-term matrix."""
 
 import sys
+from array import array
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def is_matrix(value: Any) -> bool:
 
 
 def count_matrix(name: str, matrix: Any, num_words: int) -> "csr_matrix":
-    """A copy of `matrix` (D, V) as int64 CSR, once it is seen to hold raw counts."""
+    """A copy of `matrix` (D, V) as int32 CSR, once it is seen to hold raw counts."""
     from scipy import sparse
 
     given = matrix
@@ -45,8 +46,12 @@ def count_matrix(name: str, matrix: Any, num_words: int) -> "csr_matrix":
     matrix = matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix
     counts = sparse.csr_matrix(matrix, dtype=np.float64, copy=True)
     counts.sum_duplicates()
-    data = counts.data
-    if len(bad := np.flatnonzero(~(np.isfinite(data) & (data >= 0) & (data == data.round())))):
+    with np.errstate(invalid="ignore"):
+        whole = (data := counts.data).astype(np.int32)
+    odd = np.flatnonzero((whole != data) | (whole < 0))  # or too large, which is refused below
+    if len(
+        bad := odd[~np.isfinite(data[odd]) | (data[odd] < 0) | (data[odd] != data[odd].round())]
+    ):
         rows = np.searchsorted(counts.indptr, bad, "right") - 1
         raise ValueError(
             f"{name} holds {data[bad[0]]:.7g} at row {rows[0]}, column {counts.indices[bad[0]]}. "
@@ -55,8 +60,9 @@ def count_matrix(name: str, matrix: Any, num_words: int) -> "csr_matrix":
         )
     short_enough(np.asarray(counts.sum(1)).ravel())
     room.require(f"Holding {name}", 4 * int(data.sum()), "Use fewer documents.")
+    counts.data = whole
     counts.eliminate_zeros()
-    return counts.astype(np.int64)
+    return counts
 
 
 def short_enough(lengths: np.ndarray) -> None:
@@ -76,7 +82,7 @@ def bags_of_words(bags: Any, dictionary: Any) -> tuple["csr_matrix", list[str]]:
     if not checks.is_sequence(bags):
         raise TypeError(f"bags must be a gensim corpus; got {checks.describe(bags)}.")
     columns = {number: place for place, number in enumerate(sorted(dictionary.keys()))}
-    words, amounts, offsets = [], [], [0]
+    words, amounts, offsets = array("i"), array("d"), [0]
     for row, bag in enumerate(bags):
         try:
             for number, amount in bag:

@@ -176,6 +176,11 @@ def _rows(
         for _ in islice(reader, skipped):
             line = reader.line_num + 1
         for row in reader:
+            usual = len(row) == len(header) > 0 and row[0].strip() and row != header
+            if usual and reader.line_num == line:  # none of the checks below could fail
+                line += 1
+                yield row
+                continue
             width, filled = len(header or row), any(map(str.strip, row))
             if any(row[width:]):
                 raise ValueError(
@@ -227,7 +232,7 @@ def _pieces(
     column = text_column(text, names)
     unnamed = frozenset(names[i] for i, name in enumerate(header) if not name.strip())
     numbers = frozenset(names[i] for i in exact)
-    for run in in_runs(chain(below, rows), lambda row: sum(map(len, row), len(row))):
+    for run in in_runs(chain(below, rows), lambda row: len(",".join(row))):
         cells = pd.DataFrame(run, columns=names, dtype=object)
         texts = cells.pop(column).tolist()
         yield Piece(texts, cells.astype("string"), form, unnamed, numbers)

@@ -119,11 +119,9 @@ class TextSettings:
         """The same, with the words that each setting removed and their number of tokens."""
         tokens = self._split([_nfc(text) for text in texts])
         words = [_lower(w) for w in tokens.vocabulary] if self.lowercase else tokens.vocabulary
-        stops = set(self.stopwords)
-        stopped = np.array(
-            [(_lower(w) if self.stopwords_any_case else w) in stops for w in words], bool
-        )
-        short = np.array([len(word) < self.min_length for word in words], bool) & ~stopped
+        looked_up = map(_lower, words) if self.stopwords_any_case and not self.lowercase else words
+        stopped = np.fromiter(map(set(self.stopwords).__contains__, looked_up), bool, len(words))
+        short = (np.fromiter(map(len, words), int, len(words)) < self.min_length) & ~stopped
         removals = {
             name: ({words[i] for i in gone}, int(tokens.frequencies[gone].sum()))
             for name, mask in [("stopwords", stopped), (f"min_length={self.min_length}", short)]

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, count, pairwise, repeat
+from itertools import chain, compress, count, pairwise, repeat
+from operator import is_not, ne
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -83,7 +84,8 @@ class Tokens:
     def from_lists(cls, name: str, documents: list[Any]) -> "Tokens":
         """From lists of strings, left exactly as they are. A missing document is an empty one."""
         lists = [d if type(d) is list else _as_list(d) for d in documents]
-        if rows := [row for row, tokens in enumerate(lists) if tokens is None]:
+        if None in lists:
+            rows = [row for row, tokens in enumerate(lists) if tokens is None]
             raise TypeError(
                 f"{name} must give a list of words for each document, but rows "
                 f"{checks.listing(rows)} do not: the first is "
@@ -96,17 +98,18 @@ class Tokens:
             words = np.fromiter(numbered, np.int32, lengths.sum())
         except TypeError:  # one cannot be hashed
             numbers[None] = 0
-        if not all(issubclass(kind, str) for kind in set(map(type, numbers))):
+        kinds = set(map(type, numbers))
+        if not all(issubclass(kind, str) for kind in kinds):
             rows = [row for row, d in enumerate(lists) if not all(isinstance(w, str) for w in d)]
             raise TypeError(
                 f"{name} must give words as strings, but rows {checks.listing(rows)} hold other "
                 "things. Counts go to Corpus.from_counts."
             )
-        return cls.in_order(list(map(str, numbers)), words, lengths)
+        return cls.in_order(list(numbers if kinds == {str} else map(str, numbers)), words, lengths)
 
     @classmethod
     def from_counts(cls, counts: "csr_matrix", vocabulary: list[str]) -> "Tokens":
-        offsets = offsets_of(counts.data)[counts.indptr]
+        offsets = offsets_of(np.asarray(counts.sum(1)).ravel())
         return cls(vocabulary, np.repeat(counts.indices.astype(np.int32), counts.data), offsets)
 
     def __len__(self) -> int:
@@ -199,7 +202,13 @@ class Tokens:
 
     def renamed(self, names: Sequence[str | None]) -> "Tokens":
         """Rename each word, in a sorted vocabulary. Equal names merge; None removes the word."""
-        return self.onto(sorted(name for name in dict.fromkeys(names) if name is not None), names)
+        given: Any = names
+        order = sorted(compress(count(), map(is_not, names, repeat(None))), key=given.__getitem__)
+        ordered = [given[word] for word in order]
+        new = np.fromiter(map(ne, ordered, [None, *ordered]), bool, len(ordered))
+        numbers = np.full(len(names), -1, np.int32)
+        numbers[order] = new.cumsum() - 1
+        return self.renumbered(list(compress(ordered, new.tolist())), numbers)
 
 
 def match(words: Sequence[str | None], vocabulary: Sequence[str]) -> np.ndarray:
