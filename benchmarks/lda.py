@@ -16,7 +16,7 @@ import torch
 import torchtopic as tt
 
 from . import corpora, judge
-from .timing import print_header, print_row, print_tiny_fit, timed
+from .timing import print_header, print_row, timed
 
 SWEEPS = 500
 LADDER = [20, 30, 45, 60, 80, 100, 125, 150, 175, 200, 250, 300, 400, 500, 750, 1000]
@@ -89,5 +89,3 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
     print_header("Corpus", "K", "torchtopic", "tomotopy", "topica", "Faster", "Sooner")
     for name, size in cases:
         compare(name, size, repeats)
-
-    print_tiny_fit("tt.LDA(10, device='cpu').fit(corpus, iters=10, progress=False)")

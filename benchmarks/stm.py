@@ -16,7 +16,7 @@ import torchtopic as tt
 from torchtopic.data.design import Design
 
 from . import corpora, judge
-from .timing import print_header, print_row, print_tiny_fit, timed
+from .timing import print_header, print_row, timed
 
 CASES = [
     *((name, size) for name in ("poliblog5k", "sotu", "planted") for size in (20, 60)),
@@ -67,5 +67,3 @@ def run(cases: list[tuple[str, int]], repeats: int) -> None:
     print_header("Corpus", "K", "torchtopic", "topica", "Faster")
     for name, size in cases:
         compare(name, size, repeats)
-
-    print_tiny_fit("tt.STM(10, device='cpu').fit(corpus, prevalence='~ x', progress=False)")

@@ -1,10 +1,8 @@
 """Clocks and tables."""
 
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -33,15 +31,6 @@ def in_new_process(setup: str, call: str, environment: dict[str, str] | None = N
         f"{call}; print(time.perf_counter() - start)"
     )
     return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
-
-
-def print_tiny_fit(call: str) -> None:
-    """Time `call` on a small `corpus`, with an empty kernel cache and then with a filled one."""
-    setup = "corpus = tt.datasets.make_corpus(100)"
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-        cold, cached = (in_new_process(setup, call, environment) for _ in range(2))
-    print(f"\nA tiny fit in a new process: {cached:.2f} s; {cold:.1f} s when it has to compile.")
 
 
 def print_header(*names: str) -> None:

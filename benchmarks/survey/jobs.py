@@ -80,8 +80,8 @@ JOBS = {
     "STM with content": Job(
         lambda k, fresh: tt.STM(k).fit(fresh, content="treatment", iters=ITERATIONS)),
     "CTM": Job(lambda k, fresh: tt.CTM(k).fit(fresh, iters=ITERATIONS)),
-    "NMF": Job(lambda k, fresh: tt.NMF(k).fit(fresh), "nmf"),
-    "LSA": Job(lambda k, fresh: tt.LSA(k).fit(fresh), "lsa"),
+    "NMF": Job(lambda k, counted: tt.NMF(k).fit(counted), "nmf"),
+    "LSA": Job(lambda k, counted: tt.LSA(k).fit(counted), "lsa"),
     "LCA": Job(lambda k, fresh: tt.LCA(k).fit(fresh), "lca"),
     "ETM": Job(lambda k, fresh, word_vectors: tt.ETM(k).fit(fresh, word_vectors), "etm"),
     "FASTopic": Job(lambda k, fresh, vectors: tt.FASTopic(k).fit(fresh, vectors), "fastopic"),

@@ -18,7 +18,7 @@ import psutil
 from ..timing import timed
 from .shapes import Shape
 
-QUICK, AGAIN = 0.25, 2  # a job of under so many seconds runs so many times more; the least counts
+SPARE, AGAIN = 0.6, 2  # a job runs as often again as fits in these seconds; the least counts
 READY = 60  # seconds for a peer to make what its job needs
 COMMAND = (
     "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read())); "
@@ -28,6 +28,10 @@ COMMAND = (
 
 def arguments_of(call: Callable[..., Any], find: Callable[[str], Any]) -> list[Any]:
     return [find(name) for name in inspect.signature(call).parameters]
+
+
+def reruns(seconds: float) -> int:
+    return min(AGAIN, int(SPARE / seconds))
 
 
 def peak_of(status: str) -> float:
@@ -43,7 +47,7 @@ def measured(call: Callable[..., Any], find: Callable[[str], Any]) -> tuple[floa
     before = peak_of(status.read_text())
     seconds, result = timed(call, *arguments)
     peak = peak_of(status.read_text()) - before
-    for _ in range(AGAIN * (seconds < QUICK)):
+    for _ in range(reruns(seconds)):
         seconds = min(seconds, timed(call, *arguments_of(call, find))[0])
     return seconds, max(0, peak), result
 
@@ -73,7 +77,7 @@ class Peers:
         try:
             if not self.pipe.poll(READY):
                 raise EOFError
-            if self.pipe.recv() and not self.pipe.poll(max(limit, (1 + AGAIN) * QUICK) + 0.2):
+            if self.pipe.recv() and not self.pipe.poll(max(limit, 2 * SPARE) + 0.2):
                 self.close()
                 return float("inf")
             return self.pipe.recv()
@@ -105,7 +109,7 @@ def _serve(name: str, pipe: Any) -> None:
             gc.freeze()
             pipe.send(ready := True)
             seconds = timed(call, *arguments)[0]
-            again = [timed(call, *arguments)[0] for _ in range(AGAIN * (seconds < QUICK))]
+            again = [timed(call, *arguments)[0] for _ in range(reruns(seconds))]
             pipe.send(min([seconds, *again]))
         except Exception as error:
             print(f"{tool} failed at {job}: {error!r}"[:300], file=sys.stderr)

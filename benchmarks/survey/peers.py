@@ -8,7 +8,7 @@ import tomotopy
 import topica
 from gensim.models import LdaMulticore
 from sklearn import decomposition
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
 from ..samplers import THREADS, trained
 from .jobs import ITERATIONS, SWEEPS
@@ -21,6 +21,10 @@ HALF = {"iters": SWEEPS // 2, **ONE_SAMPLE}
 
 def online(k: int, passes: int) -> Any:
     return decomposition.LatentDirichletAllocation(k, learning_method="online", max_iter=passes)
+
+
+def tfidf(counts: Any) -> Any:
+    return TfidfTransformer().fit_transform(counts.astype("float32"))
 
 
 # fmt: off
@@ -57,10 +61,11 @@ PEERS: dict[str, dict[str, Callable[..., Any]]] = {
         theirs, content=table["treatment"].astype(str).tolist(), iters=ITERATIONS)},
     "CTM": {"topica": lambda k, theirs: topica.CTM(k).fit(theirs, iters=ITERATIONS)},
     "NMF": {
-        "scikit-learn": lambda k, tfidf: decomposition.NMF(k).fit_transform(tfidf),
+        "scikit-learn": lambda k, counts: decomposition.NMF(k).fit_transform(tfidf(counts)),
         "topica": lambda k, theirs: topica.NMF(k).fit(theirs)},
     "LSA": {
-        "scikit-learn": lambda k, tfidf: decomposition.TruncatedSVD(k).fit_transform(tfidf),
+        "scikit-learn": lambda k, counts: decomposition.TruncatedSVD(k).fit_transform(
+            tfidf(counts)),
         "topica": lambda k, theirs: topica.LSA(k).fit(theirs)},
     "ETM": {"topica": lambda k, theirs, word_vectors, words: topica.ETM(k).fit(
         theirs, word_vectors.astype(float), words)},

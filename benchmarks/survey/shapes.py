@@ -62,6 +62,12 @@ class Shape:
         """The corpus, with nothing cached."""
         return tt.Corpus(replace(self.corpus.tokens), self.table)
 
+    @property
+    def counted(self) -> tt.Corpus:
+        """The corpus with its matrix of counts, for a peer that starts from one."""
+        _ = self.counts
+        return self.corpus
+
     @cached_property
     def texts(self) -> list[str]:
         return list(map(" ".join, self.lists))
@@ -97,12 +103,6 @@ class Shape:
     def word_vectors(self) -> np.ndarray:
         alone = tt.Corpus.from_documents([[word] for word in self.words])
         return noisy(corpora.planted_embeddings(alone, self.topics, WIDTH))
-
-    @cached_property
-    def tfidf(self) -> Any:
-        from sklearn.feature_extraction.text import TfidfTransformer
-
-        return TfidfTransformer().fit_transform(self.counts).astype(np.float32)
 
     @cached_property
     def bags(self) -> list[Any]:
