@@ -93,7 +93,8 @@ def distributed() -> Iterator[int]:
 
     All must make the same calls on the same corpus, and all get the result. It gives this
     process's rank, which is 0 outside `torchrun`. It uses torch's default process group, and if
-    there is none starts one: NCCL on GPUs, Gloo on CPUs.
+    there is none starts one: NCCL if each process has a GPU, else Gloo. Make models within the
+    block, so that each takes its process's GPU.
 
     Examples
     --------
@@ -103,10 +104,10 @@ def distributed() -> Iterator[int]:
     """
     launched = "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
     if launched and not dist.is_initialized():
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-        backends = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-        dist.init_process_group(backends, timeout=PATIENCE)
+        if cards := torch.cuda.device_count() if torch.cuda.is_available() else 0:
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % cards)
+        own_card = cards >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # NCCL cannot share one
+        dist.init_process_group("cpu:gloo,cuda:nccl" if own_card else "gloo", timeout=PATIENCE)
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     joined = dist.is_available() and dist.is_initialized()
     with working_as(Team(dist.get_rank(), dist.get_world_size()) if joined else ALONE):
