@@ -56,7 +56,8 @@ class Bags:
         cls, offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray, device: torch.device | str
     ) -> "Bags":
         sizes = np.diff(offsets).astype(np.int64)
-        order = np.argsort(-sizes, kind="stable")
+        narrow = np.min_scalar_type(-1 - sizes.max(initial=0))  # up to 16 bits are sorted by radix
+        order = np.argsort(-sizes.astype(narrow), kind="stable")
         arrays = [(offsets, np.int64), (words, np.int32), (amounts, np.float32), (order, np.int64)]
         a, b, c, d = (torch.from_numpy(np.ascontiguousarray(*pair)).to(device) for pair in arrays)
         return cls(a, b, c, d, sizes[order])

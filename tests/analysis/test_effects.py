@@ -7,6 +7,7 @@ import torch
 from scipy.special import gammaln
 
 import torchtopic as tt
+from torchtopic.data import room
 from torchtopic.inference.conditioned import Conditioned
 from torchtopic.models import MODELS
 
@@ -239,3 +240,18 @@ def test_chains_that_agree_and_chains_that_do_not(corpus):
     assert table["effective_draws"].min() > 20
     crowded = tt.LDA(5, seed=range(4)).fit(tt.datasets.make_corpus(400, 12, 500, 50))
     assert tt.chain_diagnostics(crowded)["r_hat"].max() > 2
+
+
+def test_many_draws_are_used_one_at_a_time_and_not_held(corpus, monkeypatch):
+    model = tt.LDA(3).fit(corpus, iters=125)
+    with monkeypatch.context() as patch:
+        patch.setattr(room, "SMALL", 2**10)
+        found = tt.standard_errors(model, formula="~ x", condition=False).to_frame()
+    assert model._theta_draws is None
+    wanted = tt.estimate_effect(model.theta_draws, formula="~ x", corpus=corpus).to_frame()
+    pd.testing.assert_frame_equal(found, wanted)
+
+
+def test_n_boot_without_the_bootstrap_is_pointed_out(corpus):
+    with pytest.warns(UserWarning, match="n_boot=500 has no effect"):
+        tt.standard_errors(tt.LDA(3).fit(corpus, iters=20), formula="~ x", n_boot=500)

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import torchtopic as tt
 from torchtopic.cli import app
+from torchtopic.models import factorization
 
 from .. import toy as toy_data
 from ..planted import matched
@@ -247,3 +248,21 @@ def test_many_more_words_than_documents(rank):
     np.testing.assert_allclose(cosines[:known], 1, atol=1e-3)
     seeds = tt.NMF(known, seed=[1, 2]).fit(corpus).reconstruction_error
     assert seeds == pytest.approx([tt.NMF(known).fit(corpus).reconstruction_error] * 2, 0.01, 0.05)
+
+
+def test_nmf_of_many_more_words_than_documents_is_as_near_as_scikit_learns():
+    from sklearn.decomposition import NMF
+
+    corpus = tt.datasets.make_corpus(100, 4, 2000, 80)
+    peer = NMF(4, tol=1e-8, max_iter=1000, random_state=0).fit(corpus.counts.astype(float))
+    found = tt.NMF(4, weighting="count").fit(corpus).reconstruction_error
+    assert found == pytest.approx(peer.reconstruction_err_, 1e-4)
+
+
+@each_kind
+def test_transform_in_blocks_is_as_in_one(kind, monkeypatch):
+    corpus = tt.datasets.make_corpus(300, 3, 40, 10)
+    wanted = (model := kind(3, seed=[1, 2]).fit(corpus)).transform(corpus)
+    monkeypatch.setattr(factorization, "CELLS", 1)
+    torch.testing.assert_close(model.transform(corpus), wanted)
+    assert model.transform([]).shape == (2, 0, 3)

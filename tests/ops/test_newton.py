@@ -10,7 +10,7 @@ from torch.autograd.functional import hessian, jacobian
 from torchtopic.inference.em import logit_variance
 from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.expected import expected
-from torchtopic_kernels.newton import least_pivots, newton
+from torchtopic_kernels.newton import deviate, least_pivots, newton
 from torchtopic_kernels.newton.reference import Objective, shares
 
 from .conftest import problem
@@ -65,6 +65,28 @@ def test_a_step_is_newtons_by_autograd(backend, num_topics):
         np.testing.assert_allclose(evidence[0, doc].cpu(), wanted, rtol=1e-5)
         total += curvature.inverse()
     np.testing.assert_allclose(spread[0].cpu(), total, atol=1e-6)
+
+
+@pytest.mark.parametrize("num_topics", [2, 5, 18])
+def test_deviations_have_the_inverse_of_autograds_hessian_as_covariance(backend, num_topics):
+    sizes, free = [33, 0, 5, *range(1, 18)], num_topics - 1
+    mean = (inputs := problem(sizes, num_topics, backend.device, variance=0.02))[2]
+    eta, noise = mean.clone(), torch.eye(free).to(mean).repeat(*mean.shape[:2], 1, 1)
+    deviate(*inputs, eta, noise, backend=backend.name)
+    assert torch.equal(eta, mean)
+    for doc, own in enumerate(noise[0].cpu()):
+        curvature = hessian(plain_objective(*inputs, doc), mean[0, doc].cpu().double())
+        np.testing.assert_allclose(own.T @ own, curvature.inverse(), atol=1e-6)
+
+
+def test_no_variance_gives_the_counts_at_the_mode(backend):
+    bags, table, mean, _ = problem([40, 0, 3], 11, backend.device)
+    words, amounts = bags.rectangle()
+    mass = table[0, words, :11] * shares(mean)[0, :, None]
+    counts = amounts[..., None] * mass / mass.sum(2, keepdim=True)
+    wanted = torch.zeros_like(table[0, :, :11]).index_add_(0, words.flatten(), counts.flatten(0, 1))
+    found = expected(bags, shares(mean), None, table, backend=backend.name)
+    torch.testing.assert_close(found[0, :, :11], wanted, rtol=1e-4, atol=1e-5)
 
 
 def test_steps_descend_to_the_mode_where_the_hessian_is_indefinite(backend):

@@ -1,9 +1,10 @@
 """Whether a sampler's seeds agree."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..metrics.alignment import align
 from ..models.sampler import Sampler
@@ -27,13 +28,19 @@ def chain_diagnostics(model: Any) -> "DataFrame":
         raise ValueError(
             "chain_diagnostics compares chains: fit a sampler, as in LDA(20, seed=[1, 2])."
         )
-    if (draws := model.theta_draws) is None or draws.shape[1] < 4:
+    model._require_fitted()
+    if (count := model.sizes["draws"]) < 4:
         raise ValueError(
             "chain_diagnostics needs kept draws. Fit with keep_theta_draws and iters >= 20."
         )
-    weights, used = model._word_weights(), (model.lengths > 0).to(draws)
+    weights, used = model._word_weights(), model.lengths > 0
     matched = align(weights[0], weights, "cosine")
-    means = (used @ draws / used.sum()).cpu().double()
+    draws = (
+        model._draws(count, None)
+        if model.kept.shape[1]
+        else cast(Tensor, model.theta_draws).unbind(1)
+    )
+    means = torch.stack([used.to(own) @ own for own in draws], 1).cpu().double() / int(used.sum())
     means = means.take_along_dim(torch.from_numpy(matched.order)[:, None], 2)
     columns = {
         "topic": np.arange(model.num_topics),

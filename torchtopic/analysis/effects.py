@@ -21,7 +21,7 @@ from .question import OPTIONS, Question
 from .subject import Subject, fixed_shares
 
 METHODS = ("composition", "bootstrap")
-MOST_REPEATS = 100_000
+MOST_REPEATS, RESAMPLES = 100_000, 200
 
 
 def standard_errors(
@@ -40,7 +40,7 @@ def standard_errors(
     level: float = 0.95,
     condition: bool = True,
     nsims: int = DRAWS,
-    n_boot: int = 200,
+    n_boot: int = RESAMPLES,
     topn: int = 10,
     refit: Callable[[np.ndarray], TopicModel] | None = None,
     seed: int = 0,
@@ -179,7 +179,10 @@ def covariates_of(subject: Subject | None, formula: Any, X: Any) -> Any:
 
 def refits_of(method: Any, n_boot: Any) -> int:
     checks.one_of("method", method, METHODS)
-    return checks.whole_number("n_boot", n_boot, 2, MOST_REPEATS)
+    count = checks.whole_number("n_boot", n_boot, 2, MOST_REPEATS)
+    if count != RESAMPLES and method != "bootstrap":
+        checks.warn(f"n_boot={count} has no effect on method={method!r}. Pass method='bootstrap'.")
+    return count
 
 
 def level_of(level: Any) -> float:

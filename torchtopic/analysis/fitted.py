@@ -75,9 +75,8 @@ def numbered(topics: list[list[str]], vocabulary: list[str]) -> np.ndarray:
 
 def top_numbers(model: TopicModel, n: int) -> np.ndarray:
     """The words that `top_words(n)` shows, int64 (S, K, n or fewer)."""
-    by_seed = model._top_words(n, "probability")
-    numbers = numbered([words for topics in by_seed for words in topics], model._vocabulary)
-    return numbers.reshape(len(by_seed), len(by_seed[0]), numbers.shape[1])
+    model._require_built()
+    return model._top_numbers(n, "probability").numpy()
 
 
 def corpus_or_own(model: TopicModel, corpus: Any) -> Any:

@@ -9,6 +9,7 @@ from ..data.corpus import Corpus
 from ..metrics import distinctness
 from ..metrics.coherence import Reference
 from ..models import TopicModel
+from . import fitted
 
 
 class References:
@@ -35,7 +36,7 @@ class Measures:
 
     def top_words(self, n: int) -> np.ndarray:
         """(S, K, n)."""
-        return self.model._top_numbers(n, "probability").numpy()
+        return fitted.top_numbers(self.model, n)
 
     @cached_property
     def top(self) -> np.ndarray:

@@ -52,7 +52,7 @@ def _seen(subject: Subject, question: Question) -> np.ndarray:
     """The fit's whitened covariates, float32 (D, P); or the question's, if those are gone."""
     model, held = subject.model, subject.model._remembered.documents
     if held is not None:
-        return np.asarray(held.design if hasattr(held, "design") else held.rows)[:, 1:]
+        return held.design[:, 1:]
     try:
         design: Any = model.covariates.design
         return design.standard(subject.table, subject.used).astype(np.float32)

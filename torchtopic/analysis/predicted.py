@@ -14,6 +14,7 @@ from ..models import TopicModel
 from ..models.tables import with_names
 from .bootstrap import bootstrap
 from .effects import (
+    RESAMPLES,
     composition,
     covariates_of,
     level_of,
@@ -74,7 +75,7 @@ def predicted_prevalence(
     condition: bool = True,
     method: str = "composition",
     nsims: int = DRAWS,
-    n_boot: int = 200,
+    n_boot: int = RESAMPLES,
     seed: int = 0,
     progress: bool | None = None,
     **options: Any,

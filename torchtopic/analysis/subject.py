@@ -89,8 +89,8 @@ class Subject:
         """Shares (D, K) from the model's own posterior."""
         model: Any = self.model
         if self.own and isinstance(model, Sampler):
-            found = model._draws(count, self.corpus)
-        elif self.own and model._remembered.documents is not None:
+            return (own[0] for own in model._draws(count, self.corpus))
+        if self.own and model._remembered.documents is not None:
             found = model.draw_theta(num_draws=count)
         elif "prevalence" in self._covariates:
             raise ValueError(

@@ -4,7 +4,7 @@ A fit keeps the tokens' topics, a byte or two each, and shares are drawn from th
 Past a budget it keeps none, and they are sampled again under the fitted topics.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -44,17 +44,31 @@ def room_for_draws(chain: Chain, draws: int) -> Tensor:
     return torch.zeros(shape, dtype=kept_type(chain.width), device=chain.device)
 
 
-def shares_from_kept(kept: Tensor, lengths: np.ndarray, alpha: Tensor, seeds: Tensor) -> Tensor:
-    """Kept topics (S, draws, N) and alpha (S, 1 or D, K) -> shares (S, draws, D, K)."""
-    shares, offsets = _room_for(alpha, kept.shape[1], len(lengths)), offsets_of(lengths)
+def shares_from_kept(
+    kept: Tensor, lengths: np.ndarray, alpha: Tensor, seeds: Tensor
+) -> Iterator[Tensor]:
+    """Kept topics (S, draws, N) and alpha (S, 1 or D, K) -> each draw's shares (S, D, K)."""
+    offsets = offsets_of(lengths)
     unused = np.zeros(offsets[-1], np.int32)  # the words play no part, and a model has none
-    for rows in runs(offsets_of(lengths + padded(alpha.shape[2])), BLOCK_CELLS):
-        ends = offsets[rows.start : rows.stop + 1]
-        block = Block.of(unused, ends, alpha.device, first_doc=rows.start)
-        for draw in range(kept.shape[1]):
+    blocks = [
+        Block.of(unused, offsets[rows.start : rows.stop + 1], alpha.device, first_doc=rows.start)
+        for rows in runs(offsets_of(lengths + padded(alpha.shape[2])), BLOCK_CELLS)
+    ]
+    for draw in range(kept.shape[1]):
+        shares = _room_for(alpha, 1, len(lengths))[:, 0]
+        for block in blocks:
             topics = kept[:, draw, block.tokens].short().contiguous()
-            draw_into(shares[:, draw], partial(rows_of, alpha), seeds, draw, block, topics)
-    return shares
+            draw_into(shares, partial(rows_of, alpha), seeds, draw, block, topics)
+        yield shares
+
+
+def gathered(draws: Iterator[Tensor], count: int) -> Tensor:
+    """`count` draws (S, D, K) -> (S, draws, D, K)."""
+    for place, shares in enumerate(draws):
+        if not place:
+            found = _room_for(shares, count, shares.shape[1])
+        found[:, place] = shares
+    return found
 
 
 def shares_given_topics(

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 from torchtopic_kernels.bags import Bags
-from torchtopic_kernels.newton import least_pivots
-from torchtopic_kernels.newton.reference import CELLS, shares
+from torchtopic_kernels.newton.reference import shares
 
 from ..data import room
 from ..data.described import Described
+from ..data.tokens import runs
 from ..nn.laplace import Laplace
 from ..nn.logistic_normal import LogisticNormal, even_covariance
 from .blocks import of_bags
@@ -17,6 +17,7 @@ from .ranks import ALONE, Team
 from .starts import start
 
 START_VARIANCE = 2.0  # of each topic's logit
+CPU_CELLS, DEVICE_CELLS = 2**21, 2**26  # of one seed's draws, at a time
 
 
 def started(
@@ -59,18 +60,11 @@ def draws_of(laplace: Laplace, documents: Described, num_draws: int, seeds: list
     shape = len(seeds), num_draws, len(documents), size
     found = room.zeros("Holding the draws", shape, device)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-    least = least_pivots(laplace.precision)
+    cells = CPU_CELLS if device.type == "cpu" else DEVICE_CELLS
     # Blocks do not depend on the number of seeds, so that a replica draws what its batch does.
-    for rows, bags, design in documents.blocks(size, device):
-        modes = laplace.log_ratios(bags, design)
-        for docs, words, amounts in bags.padded(CELLS // (4 * size), max(size, num_draws)):
-            eta = modes[:, docs].to(least)
-            factor = laplace.objective(words, amounts, design[docs]).factor(eta, least)
-            each = len(docs), size - 1, num_draws
-            noise = [torch.randn(each, generator=g, dtype=torch.float32) for g in generators]
-            offsets = torch.linalg.solve_triangular(
-                factor.mT, torch.stack(noise).to(eta), upper=True
-            )
-            drawn = shares(eta[:, None] + offsets.movedim(3, 1))
-            found[:, :, (docs + rows.start).to(found.device)] = drawn.to(found)
+    for rows in runs(np.arange(len(documents) + 1), max(1, cells // (size * num_draws))):
+        each = rows.stop - rows.start, num_draws, size - 1
+        noise = [torch.randn(each, generator=g, dtype=torch.float32) for g in generators]
+        eta = laplace.drawn(*documents.on(device, rows), torch.stack(noise).to(device))
+        found[:, :, rows] = shares(eta).transpose(1, 2)
     return found

@@ -57,24 +57,28 @@ def _nndsvd(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
 class Frobenius(Solver):
     """Hierarchical alternating least squares, with momentum on H (after Ang and Gillis 2019).
 
-    A seed whose error rises loses its momentum. The objective is minus the error.
+    A seed whose error rises loses its momentum. The objective is minus the error. Where words far
+    outnumber documents it works on X', since the momentum and the error cost passes over H.
     """
 
     CHECK_EVERY, MOST, TOLERANCE = 5, 1000, 1e-7
 
     def __init__(self, matrix: Matrix, w: Tensor, h: Tensor) -> None:
         super().__init__(len(w), matrix.square**0.5 / 4)
-        self.matrix, self.by_word = matrix, matrix.by_word
+        self.square, self.flipped = matrix.square, matrix.shape[1] > 2 * matrix.shape[0]
+        self.by_row, self.by_column = matrix.by_doc, matrix.by_word
+        if self.flipped:
+            self.by_row, self.by_column, w, h = self.by_column, self.by_row, h, w
         self.w, self.h, self.ahead = w, h, h.clone()
         self.error = w.new_full((len(w),), torch.inf, dtype=torch.float64)
         self.streak = w.new_zeros(len(w))
 
     def step(self) -> None:
         w, h = self.w, self.ahead
-        descend(w, tallied(self.matrix.by_doc, h), h.mT @ h, sweeps=1)
-        target, gram = tallied(self.by_word, w), w.mT @ w
+        descend(w, tallied(self.by_row, h), h.mT @ h, sweeps=1)
+        target, gram = tallied(self.by_column, w), w.mT @ w
         descend(h, target, gram, sweeps=1)
-        error = frobenius_error(self.matrix.square, h, target, gram)
+        error = frobenius_error(self.square, h, target, gram)
         self.streak = (self.streak + 1) * (error < self.error)
         momentum = (self.streak - 1).clamp(min=0) / (self.streak + 2)
         self.ahead = h.lerp(self.h, -momentum[:, None, None]).relu_()
@@ -84,7 +88,7 @@ class Frobenius(Solver):
         return -self.error
 
     def outcome(self) -> tuple[Tensor, Tensor]:
-        return self.w, self.h
+        return (self.h, self.w) if self.flipped else (self.w, self.h)
 
 
 class Divergence(Solver):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from ..data.room import Home
 from ..nn.sparse import Matrix, tallied
 from .solver import Solver
 
@@ -38,14 +39,17 @@ class Lanczos(Solver):
         self.flipped = matrix.shape[1] > 2 * matrix.shape[0] > 8 * (size + BLOCK)
         self.start = start = start[:, : matrix.shape[0]] if self.flipped else start
         self.rest, self.jitter = start, torch.zeros_like(start[:, :1])  # make the next block
-        self.basis = start.new_zeros(len(start), 0, start.shape[1])  # (S, M, V or D)
+        self.basis = start.new_zeros(len(start), 0, start.shape[1])  # (S, M or more, V or D)
         self.projected = start.new_zeros(len(start), 0, 0)  # basis X'X basis', the upper half
 
     def step(self) -> None:
-        _, held, words = self.basis.shape
+        (seeds, room, words), held = self.basis.shape, self.projected.shape[1]
         wanted = max(self.size // 2, BLOCK) if held else 2 * self.size + 2 * BLOCK
         more = min(-(-wanted // BLOCK) * BLOCK, words - held)
-        self.basis = pad(self.basis, (0, 0, 0, more))
+        if held + more > room:
+            shape = seeds, min(words, (held + more) * 3 // 2), words
+            grown = Home(self.basis.device).zeros(shape, torch.float32)
+            grown[:, :held], self.basis = self.basis[:, :held], grown
         self.projected = pad(self.projected, (0, more, 0, more))
         for first in range(held, held + more, BLOCK):
             self._extend(first, min(first + BLOCK, words))
@@ -89,7 +93,8 @@ class Lanczos(Solver):
 
     def outcome(self) -> tuple[Tensor]:
         """Right singular vectors (S, V, K), largest loading positive; zeros past the rank."""
-        found = (self.vectors * (self.values > 0)[:, None]).to(self.basis.device).mT @ self.basis
+        basis = self.basis[:, : self.projected.shape[1]]
+        found = (self.vectors * (self.values > 0)[:, None]).to(basis.device).mT @ basis
         if self.flipped:
             found = normalize(self._to_words(found.mT).mT.contiguous(), dim=2)
         found *= found.gather(2, found.abs().argmax(2, keepdim=True)).sign()

@@ -272,7 +272,7 @@ def _table(logs: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _by_word(bags: Bags, found: Ascent, table: Tensor) -> Tensor:
-    return expected(bags, found.theta, torch.zeros_like(found.theta), table)
+    return expected(bags, found.theta, None, table)
 
 
 def _moved(prior: Tensor, slopes: Tensor, weight: Tensor, least: float, most: float) -> Tensor:

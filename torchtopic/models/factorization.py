@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..data import checks, room
 from ..data.batches import Batch
+from ..data.tokens import runs
 from ..inference.history import History
 from ..inference.svd import normal
 from ..nn.factors import topics_of
@@ -23,6 +25,7 @@ from .outputs import distributions
 from .resuming import resumable
 
 COPIES = 10  # of the factors, at a fit's peak
+CELLS = 2**21  # counts and shares that `transform` takes at a time on a CPU
 
 
 @dataclass(frozen=True)
@@ -139,13 +142,21 @@ class Factorization(TopicModel):
         Counts are weighted as in the fit. A row's result depends on that row alone.
         """
         counts, device = self._encode(corpus).counts, self._working_device
-        matrix = Matrix(counts, self.scales, self._weighting, device)
         factor, mean = (
             x.detach().to(device, torch.float32) for x in (self.factor, self.mean_share)
         )
-        found = torch.where(
-            matrix.empty[:, None], mean[:, None], self._shares(matrix, factor, mean)
-        )
+
+        def shares(rows: slice) -> Tensor:
+            own = counts if rows == slice(0, counts.shape[0]) else counts[rows]
+            matrix = Matrix(own, self.scales, self._weighting, device)
+            return torch.where(
+                matrix.empty[:, None], mean[:, None], self._shares(matrix, factor, mean)
+            )
+
+        # Each run pays for a pass over the topics, which must not outweigh it.
+        cells = counts.indptr + mean.numel() * np.arange(counts.shape[0] + 1)
+        blocks = runs(cells, max(CELLS if factor.is_cpu else 2**28, 4 * factor.numel()))
+        found = room.joined(map(shares, blocks), counts.shape[0], 1)
         return self._by_seed(self._checked(found).to(self.device, self.factor.dtype))
 
     @eager

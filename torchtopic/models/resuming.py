@@ -17,7 +17,7 @@ from ..inference.checkpoints import kept_in
 from ..inference.ranks import team
 from ..nn.precision import Function
 
-LAYOUT = 2  # of the engines' states; a checkpoint of another is refused
+LAYOUT = 3  # of the engines' states; a checkpoint of another is refused
 NAME_COLUMNS = ("prevalence", "content", "time")
 COVARIATES = " Pass the formula to standard_errors, or fit an STM or a DMR."
 PROBE = "The council voted to raise the budget for buses."

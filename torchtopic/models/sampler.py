@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, ClassVar, Self, cast
@@ -43,6 +44,11 @@ class Prepared:
     rows: np.ndarray | None = None
     learned: dict[str, Any] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def design(self) -> np.ndarray:
+        """The `rows` of a fit with prevalence covariates, (D, 1 + P)."""
+        return np.asarray(self.rows)
 
 
 class Sampler(TopicModel):
@@ -136,7 +142,7 @@ class Sampler(TopicModel):
             return None
         if self._theta_draws is None:
             if self.kept.shape[1]:
-                self._theta_draws = self._from_kept()
+                self._theta_draws = draws.gathered(self._from_kept(), self.kept.shape[1])
             else:
                 self._theta_draws = self._redrawn(self._training_documents("draw_theta"))
         return self._returned(self._theta_draws)
@@ -240,21 +246,24 @@ class Sampler(TopicModel):
         found = self._sample(job, prepared, REFIT_SWEEPS)
         return found.topics[:, None, : max(found.sizes)], found.shares[..., : max(found.sizes)]
 
-    def _draws(self, count: int, corpus: Any) -> Tensor:
-        """(S, count, D, K): from the kept states, in turn, or else Dirichlet(N_d theta_d)."""
-        if count == self.sizes["draws"] == self.kept.shape[1]:
+    def _draws(self, count: int, corpus: Any) -> Iterable[Tensor]:
+        """`count` of (S, D, K): from the kept states, in turn, or else Dirichlet(N_d theta_d)."""
+        small = count * self.shares.nbytes < room.SMALL or self._theta_draws is not None
+        if small and count == self.sizes["draws"] == self.kept.shape[1]:
             _ = self.theta_draws  # made once, and kept
-            return cast(Tensor, self._theta_draws)
+            return cast(Tensor, self._theta_draws).unbind(1)
+        if count == self.kept.shape[1]:
+            return self._from_kept()
         if self.kept.shape[1]:
             return self._from_kept(torch.arange(count) * self.kept.shape[1] // count)
         if self.sizes["draws"]:
             corpus = self._training_documents("standard_errors") if corpus is None else corpus
-            return self._redrawn(corpus, count)
+            return self._redrawn(corpus, count).unbind(1)
         device = self._working_device
-        seeds = torch.tensor(self.seeds).to(device)
-        return draws.shares_about(self.shares.to(device), self.lengths.to(device), seeds, count)
+        parts = self.shares.to(device), self.lengths.to(device), torch.tensor(self.seeds).to(device)
+        return draws.shares_about(*parts, count).unbind(1)
 
-    def _from_kept(self, states: Any = slice(None)) -> Tensor:
+    def _from_kept(self, states: Any = slice(None)) -> Iterator[Tensor]:
         lengths, device = self.lengths.cpu().numpy(), self._working_device
         kept = self.kept[:, states].to(device)
         alpha = self._training_alpha.to(device, torch.float32)

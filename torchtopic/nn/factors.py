@@ -69,7 +69,7 @@ def apportioned(bags: Bags, other: Tensor, own: Tensor) -> Tensor:
     """
     size = own.shape[2]
     table = own.contiguous() if size == padded(size) else pad(own, (0, padded(size) - size))
-    return expected(bags, other, torch.zeros_like(other), table)[..., :size]
+    return expected(bags, other, None, table)[..., :size]
 
 
 def folded_in(rows: Matrix | Tensor, h: Tensor) -> Tensor:
@@ -98,6 +98,6 @@ def class_posterior(rows: Matrix | Tensor, logits: Tensor, prior: Tensor) -> tup
     sums = times(rows, table)
     scores = sums[..., :-1] + prior.log()[:, None]
     best = scores.detach().amax(2, keepdim=True)
-    odds = (scores - best).clamp(min=-60).exp()  # smaller ones would breed slow subnormals
+    odds = scores.sub_(best).clamp_(min=-60).exp_()  # smaller ones would breed slow subnormals
     total = odds.sum(2, keepdim=True)
     return odds / total, (best + total.log())[..., 0] + sums[..., -1]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from torchtopic_kernels.bags import Bags
-from torchtopic_kernels.newton import least_pivots, newton
+from torchtopic_kernels.newton import deviate, least_pivots, newton
 from torchtopic_kernels.newton.reference import CELLS, Objective
 
 from .encoder import Encoder, votes
@@ -54,6 +54,16 @@ class Laplace:
             if steps:
                 newton(bags, table, mean, precision, eta, steps, tolerance)
         return eta
+
+    @full_precision()
+    @torch.no_grad()
+    def drawn(self, bags: Bags, design: Tensor, noise: Tensor) -> Tensor:
+        """Standard normal `noise`, float32 (S, D, draws, M), made in place into draws of eta."""
+        eta, mean = self.log_ratios(bags, design), self.network.mean(design).float()
+        deviate(
+            bags, self.table.detach().float(), mean, self.precision.detach().float(), eta, noise
+        )
+        return noise.add_(eta[:, :, None])
 
     def objective(self, words: Tensor, amounts: Tensor, design: Tensor) -> Objective:
         """For rows of the table (B or 1, E), their counts (B, E) and the design (B, 1 + P)."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..analysis.effects import covariates_of, standard_errors, topic_labels
+from ..analysis.effects import covariates_of, refits_of, standard_errors, topic_labels
 from ..analysis.estimates import Estimates
 from ..analysis.predicted import Predicted, predicted_prevalence
 from ..analysis.question import Question
@@ -43,6 +43,8 @@ class Findings:
         """Trends are estimated for `topics` alone. `options` are `standard_errors`'s."""
         subject, found = Subject.of(model, corpus, None, "write_report"), Findings(effects)
         options["method"] = "composition" if subject.has_posterior else "bootstrap"
+        if subject.has_posterior:
+            refits_of("bootstrap", options.pop("n_boot"))
         covariates, curves = None, {}
         if formula is not None or (effects is None and _knows_its_covariates(subject)):
             covariates = covariates_of(subject, formula, None)

@@ -13,9 +13,13 @@ from ..dispatch import implementation
 
 
 def expected(
-    bags: Bags, theta: Tensor, variance: Tensor, table: Tensor, *, backend: str | None = None
-) -> Tensor:
-    """theta and variance (S, D, K), table (S, V, W) -> (S, V, W). All are float32."""
+    bags: Bags, theta: Tensor, variance: Tensor | None, table: Tensor, *,
+    backend: str | None = None,
+) -> Tensor:  # fmt: skip
+    """theta and variance (S, D, K), table (S, V, W) -> (S, V, W). All are float32.
+
+    No variance is one of zero.
+    """
     return implementation(__name__, table.device, backend).expected(
-        bags, theta.contiguous(), variance.contiguous(), table
+        bags, theta.contiguous(), None if variance is None else variance.contiguous(), table
     )

@@ -16,7 +16,8 @@ def run_of(size: int) -> dict[str, int]:
     return {"WIDE": wide, "RUN": min(32, max(1, CELLS // wide))}
 
 
-def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tensor:
+def expected(bags: Bags, theta: Tensor, variance: Tensor | None, table: Tensor) -> Tensor:
+    variance = torch.zeros_like(theta) if variance is None else variance
     seeds, docs, size = theta.shape
     totals = torch.zeros_like(table, dtype=torch.int64)
     if docs:

@@ -6,7 +6,8 @@ from ..bags import Bags
 CELLS = 2**22  # in each temporary
 
 
-def expected(bags: Bags, theta: Tensor, variance: Tensor, table: Tensor) -> Tensor:
+def expected(bags: Bags, theta: Tensor, variance: Tensor | None, table: Tensor) -> Tensor:
+    variance = torch.zeros_like(theta) if variance is None else variance
     (seeds, _, size), totals = theta.shape, torch.zeros_like(table)
     times = bags.times(seeds)
     for docs, words, amounts in bags.padded(CELLS // (seeds * size)):

@@ -57,6 +57,18 @@ def newton(
     )
 
 
+def deviate(
+    bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, noise: Tensor, *,
+    backend: str | None = None,
+) -> None:  # fmt: skip
+    """Give standard normal `noise` (S, D, draws, M), in place, the inverse of H at `eta` as its
+    covariance. All are as for `newton`.
+    """
+    implementation(__name__, table.device, backend).deviate(
+        bags, table, mean, precision.contiguous(), eta, noise
+    )
+
+
 def least_pivots(precision: Tensor) -> Tensor:
     """(S, M, M) -> (S, M)."""
     return FLATTEST * torch.linalg.cholesky_ex(precision).L.diagonal(0, -2, -1) ** 2

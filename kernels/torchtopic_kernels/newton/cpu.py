@@ -22,7 +22,7 @@ from ..vector import (
     where,
 )
 from . import LONGEST_STEP, ROUNDING, SHRINK, TRIALS, least_pivots
-from .cpu_matrices import add_inverse, cell, cholesky, solve
+from .cpu_matrices import add_inverse, cell, cholesky, solve, solve_back
 from .cpu_objective import RUN, Work, evaluate, fill_hessian
 
 # The inverses are summed within a fixed number of strands, so that threads change no bit.
@@ -31,7 +31,7 @@ STRANDS, STRAND_CELLS = 64, 2**23
 
 def newton(
     bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, steps: int,
-    tolerance: float, spread: bool,
+    tolerance: float, spread: bool, noise: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     seeds, docs, free = eta.shape
     size = -(-free // 4) * 4
@@ -44,9 +44,17 @@ def newton(
     threads.launch(
         _newton, min(parts, seeds * strands), bags.offsets, bags.words, bags.amounts, bags.order,
         bags.times(seeds), table, mean, prior, least_pivots(prior).contiguous(), eta, evidence,
-        totals, steps, float(tolerance), strands, np.zeros(1, np.int64),
+        totals, threads.or_empty(noise, 4, np.float32), steps, float(tolerance), strands,
+        np.zeros(1, np.int64),
     )  # fmt: skip
     return evidence, torch.from_numpy(totals.numpy().sum(1))
+
+
+def deviate(
+    bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, noise: Tensor
+) -> None:
+    """A step factors H at `eta`, and the factor is used before the next documents replace it."""
+    newton(bags, table, mean, precision, eta.clone(), 1, 0.0, False, noise)
 
 
 @threads.parallel
@@ -100,8 +108,8 @@ def _descend(
 def _newton_part(
     offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray, order: np.ndarray,
     times: np.ndarray, table: np.ndarray, mean: np.ndarray, precision: np.ndarray,
-    least: np.ndarray, eta: np.ndarray, evidence: np.ndarray, totals: np.ndarray, steps: int,
-    tolerance: float, strands: int, counter: np.ndarray,
+    least: np.ndarray, eta: np.ndarray, evidence: np.ndarray, totals: np.ndarray, noise: np.ndarray,
+    steps: int, tolerance: float, strands: int, counter: np.ndarray,
 ) -> None:  # fmt: skip
     (seeds, docs, free), size, width = eta.shape, least.shape[1], table.shape[2]
     longest = offsets[order[0] + 1] - offsets[order[0]] if docs else 0
@@ -141,7 +149,18 @@ def _newton_part(
             )  # fmt: skip
             if totals.size:
                 add_inverse(total, factor, reciprocals, work.gram, result[1], size)
-            for lane in range(min(LANES, docs - first)):
+            held, cells = min(LANES, docs - first), floats(direction)
+            for draw in range(noise.shape[2]):
+                for k in range(size):
+                    direction[k] = splat(0)
+                for lane in range(held):
+                    for k in range(free):
+                        cells[k * LANES + lane] = noise[seed, order[first + lane], draw, k]
+                solve_back(factor, reciprocals, direction, size)
+                for lane in range(held):
+                    for k in range(free):
+                        noise[seed, order[first + lane], draw, k] = cells[k * LANES + lane]
+            for lane in range(held):
                 doc = order[first + lane]
                 evidence[seed, doc] = floats(result)[lane]
                 for k in range(free):

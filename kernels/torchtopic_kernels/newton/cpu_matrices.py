@@ -110,6 +110,12 @@ def solve(factor: Any, reciprocals: Any, x: Any, size: int) -> None:
             x[i + k] *= reciprocals[i + k]
             for row in range(k + 1, 4):
                 x[i + row] -= factor[panel + 4 * (i + k) + row] * x[i + k]
+    solve_back(factor, reciprocals, x, size)
+
+
+@helper
+def solve_back(factor: Any, reciprocals: Any, x: Any, size: int) -> None:
+    """Replace `x` by the inverse of the factor's transpose times it."""
     for i in range(size - 4, -1, -4):
         panel = i * size
         for k in range(3, -1, -1):

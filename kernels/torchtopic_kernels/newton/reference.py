@@ -121,3 +121,13 @@ def newton(
             inverse = (inverse * times[:, docs, None, None].sqrt()).flatten(1, 2)
             total += inverse.mT @ inverse
     return evidence, total
+
+
+def deviate(
+    bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, noise: Tensor
+) -> None:
+    seeds, size, least = len(eta), eta.shape[2] + 1, least_pivots(precision)
+    for docs, words, amounts in bags.padded(CELLS // (seeds * size), size):
+        objective = Objective(table[:, words, :size], amounts, mean[:, docs], precision)
+        factor = objective.factor(eta[:, docs], least)
+        noise[:, docs] = torch.linalg.solve_triangular(factor.mT, noise[:, docs].mT, upper=True).mT
