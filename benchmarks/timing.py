@@ -24,13 +24,13 @@ def median_time(repeats: int, call: Callable[..., Any], *arguments: Any, **optio
     return statistics.median(timed(call, *arguments, **options)[0] for _ in range(repeats))
 
 
-def in_new_process(setup: str, call: str, environment: dict[str, str] | None = None) -> float:
+def in_new_process(setup: str, call: str) -> float:
     """Seconds that `call` takes as the first of its kind in a process."""
     code = (
         f"import time, benchmarks.corpora, torchtopic as tt; {setup}; start = time.perf_counter(); "
         f"{call}; print(time.perf_counter() - start)"
     )
-    return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+    return float(subprocess.check_output([sys.executable, "-c", code]))
 
 
 def print_header(*names: str) -> None:

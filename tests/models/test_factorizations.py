@@ -127,6 +127,16 @@ class TestLSA:
         np.testing.assert_allclose(array(model.singular_values), values[:10], atol=1e-4)
         assert not model.topic_word[3:].any()
 
+    @pytest.mark.parametrize(("distinct", "copies"), [(60, 1), (150, 1), (50, 2), (20, 3)])
+    def test_few_documents_of_many_words_give_numpys_svd(self, distinct, copies):
+        rows = np.random.default_rng(0).poisson(0.3, (distinct, 700)).repeat(copies, 0)
+        corpus, kept = corpus_of(rows), min(distinct, 40)
+        model = tt.LSA(40, weighting="tfidf").fit(corpus)
+        values = np.linalg.svd(matrix_of(corpus, "tfidf"), compute_uv=False)
+        np.testing.assert_allclose(array(model.singular_values), values[:40], 3e-3, 1e-4)
+        topics = array(model.topic_word)
+        np.testing.assert_allclose(topics @ topics.T, np.diag(np.arange(40) < kept), atol=1e-3)
+
     def test_equal_singular_values_are_all_found(self):
         model = tt.LSA(40).fit(corpus_of(np.repeat(np.eye(300), [3] * 40 + [1] * 260, 0)))
         np.testing.assert_allclose(array(model.singular_values), 3**0.5, rtol=1e-3)

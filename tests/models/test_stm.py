@@ -169,6 +169,14 @@ def test_blocks_change_only_rounding(truth, fitted, monkeypatch):
     torch.testing.assert_close(again.doc_topic, fitted.doc_topic, rtol=0, atol=1e-4)
 
 
+def test_many_topics_get_the_shares_of_newtons_steps_alone(truth, monkeypatch):
+    model, new = tt.CTM(130).fit(truth.corpus[:300], iters=2), truth.corpus[300:340]
+    found = model.transform(new)
+    monkeypatch.setattr("torchtopic.nn.laplace.MANY_TOPICS", 130)
+    gaps = (found - model.transform(new)).abs().sum(1)
+    assert gaps.quantile(0.9) < 1e-3  # the rest may have a second mode
+
+
 def test_minibatches_reach_the_full_fit(truth, fitted):
     model = tt.STM(5).fit(truth.corpus, prevalence="~ treatment", batch_size=256)
     assert model.history.converged

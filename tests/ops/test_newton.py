@@ -10,7 +10,7 @@ from torch.autograd.functional import hessian, jacobian
 from torchtopic.inference.em import logit_variance
 from torchtopic_kernels.bags import Bags
 from torchtopic_kernels.expected import expected
-from torchtopic_kernels.newton import deviate, least_pivots, newton
+from torchtopic_kernels.newton import approach, deviate, least_pivots, newton
 from torchtopic_kernels.newton.reference import Objective, shares
 
 from .conftest import problem
@@ -77,6 +77,20 @@ def test_deviations_have_the_inverse_of_autograds_hessian_as_covariance(backend,
     for doc, own in enumerate(noise[0].cpu()):
         curvature = hessian(plain_objective(*inputs, doc), mean[0, doc].cpu().double())
         np.testing.assert_allclose(own.T @ own, curvature.inverse(), atol=1e-6)
+
+
+@pytest.mark.parametrize("num_topics", [2, 5, 16, 18, 131])
+def test_cheap_steps_are_the_references_and_end_where_autograds_gradient_is_zero(
+    backend, num_topics
+):
+    sizes = [33, 0, 5, *range(1, 18)]
+    mean = (inputs := problem(sizes, num_topics, backend.device, variance=0.2))[2]
+    approach(*inputs, eta := mean.clone(), 3, backend=backend.name)
+    approach(*inputs, wanted := mean.clone(), 3, backend="reference")
+    torch.testing.assert_close(eta, wanted, atol=1e-3, rtol=0)
+    approach(*inputs, eta, 60, backend=backend.name)
+    for doc, here in enumerate(eta[0].cpu().double()):
+        assert jacobian(plain_objective(*inputs, doc), here).abs().max() < 0.01
 
 
 def test_no_variance_gives_the_counts_at_the_mode(backend):

@@ -36,7 +36,7 @@ class Lanczos(Solver):
     ) -> None:
         super().__init__(len(start))
         self.matrix, self.size, self.weights = matrix, size, weights
-        self.flipped = matrix.shape[1] > 2 * matrix.shape[0] > 8 * (size + BLOCK)
+        self.flipped = matrix.shape[1] > 2 * matrix.shape[0] > 2 * (size + BLOCK)
         self.start = start = start[:, : matrix.shape[0]] if self.flipped else start
         self.rest, self.jitter = start, torch.zeros_like(start[:, :1])  # make the next block
         self.basis = start.new_zeros(len(start), 0, start.shape[1])  # (S, M or more, V or D)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from torchtopic_kernels.bags import Bags
-from torchtopic_kernels.newton import deviate, least_pivots, newton
+from torchtopic_kernels.newton import approach, deviate, least_pivots, newton
 from torchtopic_kernels.newton.reference import CELLS, Objective
 
 from .encoder import Encoder, votes
@@ -17,6 +17,8 @@ from .precision import full_precision
 from .sparse import tallied
 
 MOST_STEPS, TOLERANCE = 200, 1e-3  # the step after one this short is far shorter still
+# Past this many topics, a cheap step for every five of them saves most of Newton's.
+MANY_TOPICS, MOST_CHEAP_STEPS = 128, 80
 
 # Takes some documents' F, their eta (S, B, M), and `least` as in `Objective.factor`.
 Reader = Callable[[Objective, Tensor, Tensor | None], Tensor]
@@ -48,6 +50,9 @@ class Laplace:
             mean = self.network.mean(design).float()
             if self.encoder is None:
                 eta, steps, tolerance = mean.clone(), MOST_STEPS, TOLERANCE
+                if self.size > MANY_TOPICS:
+                    cheap = min(self.size // 5, MOST_CHEAP_STEPS)
+                    approach(bags, table, mean, precision, eta, cheap)
             else:
                 eta = self.encoder(tallied(bags, votes(table[..., : self.size])), mean)
                 steps, tolerance = self.refine_steps or 0, 0.0

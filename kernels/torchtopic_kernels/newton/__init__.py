@@ -22,6 +22,8 @@ FLATTEST = 0.05  # H is nearly indefinite when one of its pivots is under this s
 LONGEST_STEP = 2.0  # in any coordinate
 TRIALS, SHRINK = 6, 0.3  # of the line search
 ROUNDING = 2e-6  # of F: a rise this small is float32's, and does not reject a step
+INFORMATIVE = 0.3  # of a topic's tokens: roughly the curvature that they add to the prior's
+LEAST_BEND = 1e-12  # a step times the gradient's change, under which it shows no curvature
 
 
 def newton(
@@ -54,6 +56,20 @@ def newton(
     """
     return implementation(__name__, table.device, backend).newton(
         bags, table, mean, precision.contiguous(), eta, steps, tolerance, spread
+    )
+
+
+def approach(
+    bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, steps: int, *,
+    backend: str | None = None,
+) -> None:  # fmt: skip
+    """Move `eta` towards the mode by steps of K^2 work, where Newton's are K^3.
+
+    It is BFGS with a memory of one step, from a guess at the curvature of each topic's logit. A
+    step is one trial: where it fails, the next is shorter. All are as for `newton`.
+    """
+    implementation(__name__, table.device, backend).approach(
+        bags, table, mean, precision.contiguous(), eta, steps
     )
 
 

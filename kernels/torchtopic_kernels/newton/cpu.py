@@ -22,8 +22,9 @@ from ..vector import (
     where,
 )
 from . import LONGEST_STEP, ROUNDING, SHRINK, TRIALS, least_pivots
+from .cpu_approach import SCRATCH, approach_lanes
 from .cpu_matrices import add_inverse, cell, cholesky, solve, solve_back
-from .cpu_objective import RUN, Work, evaluate, fill_hessian
+from .cpu_objective import HESSIAN, RUN, VALUE, Work, evaluate, fill_hessian
 
 # The inverses are summed within a fixed number of strands, so that threads change no bit.
 STRANDS, STRAND_CELLS = 64, 2**23
@@ -31,7 +32,7 @@ STRANDS, STRAND_CELLS = 64, 2**23
 
 def newton(
     bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, steps: int,
-    tolerance: float, spread: bool, noise: Tensor | None = None,
+    tolerance: float, spread: bool, noise: Tensor | None = None, cheap_steps: int = 0,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     seeds, docs, free = eta.shape
     size = -(-free // 4) * 4
@@ -40,14 +41,21 @@ def newton(
     strands = max(1, min(STRANDS, docs // (4 * LANES), STRAND_CELLS // (1 + size**2)))
     evidence = eta.new_empty(seeds, docs)
     totals = eta.new_zeros(seeds, strands * spread, free, free, dtype=torch.float64)
-    parts = threads.count(seeds * steps * (len(bags.words) + docs * size) * size**2 // 100)
+    each = size * (steps * size + 8 * cheap_steps)
+    parts = threads.count(seeds * (len(bags.words) + docs * size) * each // 100)
     threads.launch(
         _newton, min(parts, seeds * strands), bags.offsets, bags.words, bags.amounts, bags.order,
         bags.times(seeds), table, mean, prior, least_pivots(prior).contiguous(), eta, evidence,
-        totals, threads.or_empty(noise, 4, np.float32), steps, float(tolerance), strands,
-        np.zeros(1, np.int64),
+        totals, threads.or_empty(noise, 4, np.float32), cheap_steps, steps, float(tolerance),
+        strands, np.zeros(1, np.int64),
     )  # fmt: skip
     return evidence, torch.from_numpy(totals.numpy().sum(1))
+
+
+def approach(
+    bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, steps: int
+) -> None:
+    newton(bags, table, mean, precision, eta, 0, 0.0, False, cheap_steps=steps)
 
 
 def deviate(
@@ -72,7 +80,7 @@ def _descend(
     evidence = splat(0)
     live = evidence < 1
     for _ in range(steps):
-        value, safe = evaluate(work, eta, entries, np.bool_(True)), splat(0) < 0
+        value, safe = evaluate(work, eta, entries, HESSIAN), splat(0) < 0
         for _ in range(2):
             fill_hessian(work, safe, factor)
             safe = 0 < cholesky(factor, reciprocals, least, work.size)  # noqa: SIM300
@@ -91,7 +99,7 @@ def _descend(
         for _ in range(TRIALS):
             for k in range(work.free):
                 trial[k] = eta[k] - length * direction[k]
-            found = evaluate(work, trial, entries, np.bool_(False))
+            found = evaluate(work, trial, entries, VALUE)
             taken = pending & (found < ceiling)
             for k in range(work.free):
                 eta[k] = where(taken, trial[k], eta[k])
@@ -109,15 +117,16 @@ def _newton_part(
     offsets: np.ndarray, words: np.ndarray, amounts: np.ndarray, order: np.ndarray,
     times: np.ndarray, table: np.ndarray, mean: np.ndarray, precision: np.ndarray,
     least: np.ndarray, eta: np.ndarray, evidence: np.ndarray, totals: np.ndarray, noise: np.ndarray,
-    steps: int, tolerance: float, strands: int, counter: np.ndarray,
+    cheap_steps: int, steps: int, tolerance: float, strands: int, counter: np.ndarray,
 ) -> None:  # fmt: skip
     (seeds, docs, free), size, width = eta.shape, least.shape[1], table.shape[2]
     longest = offsets[order[0] + 1] - offsets[order[0]] if docs else 0
     starts = np.zeros(longest * LANES, np.int64)
-    room = aligned((10 * width + size * (RUN + 3 * size) + longest) * LANES)
+    room = aligned(((10 + SCRATCH) * width + size * (RUN + 3 * size) + longest) * LANES)
     here, trial, direction = vectors(room, 0), vectors(room, width), vectors(room, 2 * width)
     reciprocals, result = vectors(room, 3 * width), vectors(room, 4 * width)
-    scores, gram, square = 10 * width, 10 * width + size * RUN, size * size
+    scratch, scores = vectors(room, 10 * width), (10 + SCRATCH) * width
+    gram, square = scores + size * RUN, size * size
     factor, total = vectors(room, gram + square), vectors(room, gram + 2 * square)
 
     while True:
@@ -143,6 +152,8 @@ def _newton_part(
                     floats(here)[k * LANES + lane] = eta[seed, doc, k]
                     floats(work.mean)[k * LANES + lane] = mean[seed, doc, k]
                 floats(result)[LANES + lane] = times[seed, doc] * (first + lane < docs)
+            if cheap_steps:
+                approach_lanes(work, here, scratch, entries, cheap_steps)
             result[0] = _descend(
                 work, here, trial, direction, factor, reciprocals, address(least[seed]), entries,
                 steps, tolerance,

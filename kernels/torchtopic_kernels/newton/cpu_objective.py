@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numba as nb
+import numpy as np
 from numba.core import cgutils
 
 from ..block import CHUNK
@@ -13,6 +14,7 @@ from .cpu_matrices import add_gram, cell
 
 RUN = 32  # words whose scores are gathered for one pass over the Gram matrix
 LOWEST = -40.0  # of a log share, so that its square is still a normal float32
+VALUE, GRADIENT, HESSIAN = map(np.int64, range(3))  # typed, so that `evaluate` compiles once
 
 
 class Work(NamedTuple):
@@ -60,8 +62,8 @@ def _gather(
 
 
 @helper
-def evaluate(work: Work, eta: Any, entries: int, derivatives: bool) -> Any:
-    """F at `eta`. With `derivatives`, also fill `excess`, `gradient` and `gram`."""
+def evaluate(work: Work, eta: Any, entries: int, derivatives: int) -> Any:
+    """F at `eta`. GRADIENT also fills `excess` and `gradient`, and HESSIAN `gram` too."""
     free, size, theta, excess = work.free, work.size, work.theta, work.excess
     value, top, total = splat(0), splat(0), splat(0)
     for i in range(size):
@@ -83,7 +85,7 @@ def evaluate(work: Work, eta: Any, entries: int, derivatives: bool) -> Any:
     for k in range(free + 1):
         theta[k] /= total
     if derivatives:
-        for i in range(0, size, 4):
+        for i in range(0, size if derivatives == HESSIAN else 0, 4):
             for at in range(i * size, i * size + 4 * i + 16):
                 work.gram[at] = splat(0)
         for k in range(free):
@@ -102,8 +104,9 @@ def evaluate(work: Work, eta: Any, entries: int, derivatives: bool) -> Any:
                 for k in range(free):
                     score = theta[k] * fma(work.column[k], inverse, -1)
                     excess[k] -= amount * score
-                    work.scores[cell(k, entry, RUN)] = root * score
-        if derivatives:
+                    if derivatives == HESSIAN:
+                        work.scores[cell(k, entry, RUN)] = root * score
+        if derivatives == HESSIAN:
             add_gram(work.gram, work.scores, size, RUN, used, False)
     if derivatives:
         for k in range(free):

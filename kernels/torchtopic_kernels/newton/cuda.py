@@ -19,7 +19,7 @@ PRECISION = tl.constexpr("tf32x3")  # three passes, which come within a few bits
 LONGEST_STEP, ROUNDING = tl.constexpr(op.LONGEST_STEP), tl.constexpr(op.ROUNDING)
 TRIALS, SHRINK = tl.constexpr(op.TRIALS), tl.constexpr(op.SHRINK)
 
-deviate = reference.deviate
+approach, deviate = reference.approach, reference.deviate
 
 
 def newton(

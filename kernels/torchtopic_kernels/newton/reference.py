@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..bags import Bags
-from . import LONGEST_STEP, ROUNDING, SHRINK, TRIALS, least_pivots
+from . import INFORMATIVE, LEAST_BEND, LONGEST_STEP, ROUNDING, SHRINK, TRIALS, least_pivots
 
 CELLS = 2**22  # in each temporary
 
@@ -121,6 +121,45 @@ def newton(
             inverse = (inverse * times[:, docs, None, None].sqrt()).flatten(1, 2)
             total += inverse.mT @ inverse
     return evidence, total
+
+
+def approach(
+    bags: Bags, table: Tensor, mean: Tensor, precision: Tensor, eta: Tensor, steps: int
+) -> None:
+    seeds, size = len(eta), eta.shape[2] + 1
+    prior = torch.cat([precision.diagonal(0, 1, 2), precision.sum((1, 2))[:, None]], 1)[:, None]
+    for docs, words, amounts in bags.padded(CELLS // (seeds * size)):
+        objective = Objective(table[:, words, :size], amounts, mean[:, docs], precision)
+        here, tokens = eta[:, docs], INFORMATIVE * amounts.sum(-1, keepdim=True)
+        value, gradient = objective.value(here)[..., None], objective.gradient(here)
+        step, change, length = torch.zeros_like(here), gradient, torch.ones_like(value)
+        trial = here
+        for _ in range(steps):
+            direction = _quasi_newton(gradient, step, change, prior + tokens * shares(trial))
+            reach = LONGEST_STEP / longest(direction)[..., None].clamp(min=LONGEST_STEP)
+            trial = here + (step := -length * reach * direction)
+            found, slope = objective.value(trial)[..., None], objective.gradient(trial)
+            taken, change = found <= value + ROUNDING * (1 + value), slope - gradient
+            here, gradient = torch.where(taken, trial, here), torch.where(taken, slope, gradient)
+            value, length = torch.where(taken, found, value), torch.where(taken, 1, SHRINK * length)
+        eta[:, docs] = here
+
+
+def _quasi_newton(gradient: Tensor, step: Tensor, change: Tensor, curvatures: Tensor) -> Tensor:
+    """A direction, from the last `step`, the gradient's `change` over it, and (S, B, K) guesses."""
+
+    def solved(x: Tensor) -> Tensor:  # the last topic's logit moves all of eta
+        return x / curvatures[..., :-1] + x.sum(-1, keepdim=True) / curvatures[..., -1:]
+
+    def dot(left: Tensor, right: Tensor) -> Tensor:
+        return (left * right).sum(-1, keepdim=True)
+
+    curved = (bend := dot(step, change)) > LEAST_BEND
+    inverse = torch.where(curved, 1 / bend, 0)
+    weight = inverse * dot(step, gradient)
+    stretch = torch.where(curved, bend / dot(change, solved(change)), 1)
+    found = stretch * solved(gradient - weight * change)
+    return found + (weight - inverse * dot(change, found)) * step
 
 
 def deviate(
