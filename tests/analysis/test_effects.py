@@ -255,3 +255,12 @@ def test_many_draws_are_used_one_at_a_time_and_not_held(corpus, monkeypatch):
 def test_n_boot_without_the_bootstrap_is_pointed_out(corpus):
     with pytest.warns(UserWarning, match="n_boot=500 has no effect"):
         tt.standard_errors(tt.LDA(3).fit(corpus, iters=20), formula="~ x", n_boot=500)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "day"}])
+def test_conditioning_in_blocks_changes_nothing(corpus, monkeypatch, options):
+    model = tt.LDA(3).fit(corpus, iters=20)
+    wanted = tt.standard_errors(model, formula="~ x", **options).to_frame()
+    monkeypatch.setattr("torchtopic.inference.conditioned.CPU_CELLS", 1)
+    found = tt.standard_errors(model, formula="~ x", **options).to_frame()
+    pd.testing.assert_frame_equal(found, wanted, check_exact=True)

@@ -152,7 +152,9 @@ class Measure:
             responses = question.responses(own[:, order[place]] * torch.where(along < 0, -1, 1))
             rows = question.reported
             known = regression.determines(rows)  # a resample may lack a rare level
-            found[place][:, known] = regression.coefficients(responses).numpy() @ rows[known].T
+            found[place][:, known] = (
+                regression.coefficients(responses.double()).numpy() @ rows[known].T
+            )
         return found
 
 

@@ -99,10 +99,10 @@ class Question:
         )
 
     def responses(self, shares: Tensor) -> Tensor:
-        """(D, K) -> the used rows' outcomes, float64 (D', R)."""
+        """(D, K) -> the used rows' outcomes (D', R)."""
         rows = shares if self.used.all() else shares[torch.from_numpy(np.flatnonzero(self.used))]
         if self.outcomes == [[topic] for topic in range(shares.shape[1])]:
-            return rows.double()
+            return rows
         return torch.stack([rows[:, own].double().sum(1) for own in self.outcomes], 1)
 
     def pooled(self, draws: Iterable[Tensor], device: torch.device) -> Pooled:

@@ -43,6 +43,8 @@ class Chain:
         How often each seed counts each document, as in a bootstrap resample.
     team : Team, optional
         Each rank holds the blocks of its own documents, and the counts of all.
+    most_docs : int, optional
+        In a block.
 
     Attributes
     ----------
@@ -64,6 +66,7 @@ class Chain:
         weights: Tensor | None = None,
         multiplicity: Tensor | None = None,
         team: Team = ALONE,
+        most_docs: int | None = None,
     ) -> None:
         heaviest = 1 if weights is None else int(weights.max())
         lengths = tokens.lengths if weights is None else tokens.summed(weights.cpu().numpy())
@@ -78,7 +81,8 @@ class Chain:
         width = padded(max(num_topics))
         own_tokens = int(tokens.offsets[own.stop] - tokens.offsets[own.start])
         needed = (4 + 2 * len(seeds)) * own_tokens + 4 * len(seeds) * width * (own.stop - own.start)
-        cost = tokens.offsets + width // CELLS_A_TOKEN * np.arange(len(tokens) + 1)
+        by_doc = max(width // CELLS_A_TOKEN, BLOCK_TOKENS // most_docs if most_docs else 0)
+        cost = tokens.offsets + by_doc * np.arange(len(tokens) + 1)
         self.blocks = Blocks(
             partial(_block, tokens, long_rows(tokens.lengths, device), self.weights, multiplicity),
             runs(cost, BLOCK_TOKENS, own),

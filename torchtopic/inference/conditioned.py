@@ -22,6 +22,7 @@ from .chain import Chain
 from .draws import draw_into
 
 BURN_IN, EVERY = 16, 2  # sweeps; the prior is drawn anew after each `EVERY`
+CPU_CELLS = 2**20  # of a block's alpha: the system maps larger temporaries afresh each time
 
 
 class Conditioned:
@@ -65,8 +66,10 @@ class Conditioned:
         start = _matching_alpha(shares.cpu().numpy()[:, used])
         self.prior = RegressionAlpha(design, start, seeds, used, clusters=clusters, noisy=noisy)
         sizes, self.size, self.sweeps = [size] * len(seeds), size, 0
+        # Each block's sweep reads the whole table, so none has fewer documents than that has words.
+        most = max(CPU_CELLS // (len(seeds) * size), words) if device.type == "cpu" else None
         self.chain = chain = Chain(
-            tokens, sizes, seeds, self.prior, device, multiplicity=multiplicity
+            tokens, sizes, seeds, self.prior, device, multiplicity=multiplicity, most_docs=most
         )
         self.totals = chain.start_from(topics.transpose(1, 2).flatten(2), shares)
 
@@ -99,7 +102,8 @@ class Conditioned:
         return total.div_(count)
 
     def _zeros(self) -> Tensor:
-        return self.chain.table.new_zeros(len(self.chain.seeds), self.chain.num_docs, self.size)
+        shape = len(self.chain.seeds), self.chain.num_docs, self.size
+        return room.Home(self.chain.device).zeros(shape, torch.float32)
 
     def _alpha(self, block: Block) -> Tensor:
         return self.prior.alpha(block)[..., : self.size].contiguous()

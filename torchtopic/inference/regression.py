@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.room import Home
+
 LINKS = ("identity", "logit")
 CELLS = 2**23  # of a temporary
 MOST_STEPS, TOLERANCE, LEAST = 50, 1e-9, 1e-8  # of the logit's reweighting, and of its mean
@@ -72,11 +74,13 @@ class Regression:
         linear = self.link == "identity"
         if linear and self.clusters is None and not (self.robust or self.weighted):
             explained = (coefficients @ self._gram * coefficients).sum(1)
-            squares = self.weights @ outcomes.square() - explained  # no residual is formed
+            # No residual is formed.
+            squares = self.weights @ torch.square(outcomes, out=self._room(1, outcomes)) - explained
             return (torch.linalg.inv(self._gram) * squares[:, None, None] / (docs - columns))[None]
-        mean = self._mean(coefficients)
+        mean = self._mean(coefficients, self._room(1, outcomes))
         bread = torch.linalg.inv(self._grams(weights if linear else weights * mean * (1 - mean)))
-        scores = weights * (residuals := outcomes - mean)
+        residuals = torch.sub(outcomes, mean, out=mean if linear else None)
+        scores = torch.mul(weights, residuals, out=self._room(2, outcomes))
         if self.clusters is not None:
             factor = self.groups / (self.groups - 1) * (docs - 1) / (docs - columns)
             found = [factor * bread @ self._cluster_grams(scores) @ bread]
@@ -88,6 +92,16 @@ class Regression:
             meat = self._working_meat(residuals if linear else residuals / scale, weights * scale)
             found.append(bread @ meat @ bread)
         return torch.stack(found)
+
+    def _room(self, place: int, like: Tensor) -> Tensor:
+        """Float64 scratch that every draw shares: fresh pages would cost more than the sums."""
+        if place not in self._scratch or self._scratch[place].shape != like.shape:
+            self._scratch[place] = Home(like.device).zeros(like.shape, torch.float64)
+        return self._scratch[place]
+
+    @cached_property
+    def _scratch(self) -> dict[int, Tensor]:
+        return {}
 
     @cached_property
     def _gram(self) -> Tensor:
@@ -105,7 +119,8 @@ class Regression:
 
         A sandwich sees no error in a level that few documents or clusters hold; this does.
         """
-        (docs, columns), squares = self.design.shape, residuals.square().sum(0)
+        docs, columns = self.design.shape
+        squares = torch.square(residuals, out=self._room(2, residuals)).sum(0)
         noise, own = squares / (docs - columns), self._grams(scale.square())
         if self.clusters is None:
             return noise[:, None, None] * own
@@ -140,8 +155,8 @@ class Regression:
             return torch.linalg.solve(grams[0], right.T).T
         return torch.linalg.solve(grams, right[..., None])[..., 0]
 
-    def _mean(self, coefficients: Tensor) -> Tensor:
-        linear = self.design @ coefficients.T
+    def _mean(self, coefficients: Tensor, out: Tensor | None = None) -> Tensor:
+        linear = torch.mm(self.design, coefficients.T, out=out)
         return linear if self.link == "identity" else linear.sigmoid_().clamp_(LEAST, 1 - LEAST)
 
     def _grams(self, weights: Tensor) -> Tensor:
@@ -176,11 +191,13 @@ class Regression:
         at_once = max(1, cells // (width * (docs + columns * (columns + self.groups))))
         found, within = [], torch.zeros((), dtype=torch.float64)
         while some := list(islice(draws, at_once)):
-            outcomes = (torch.cat(some, 1) if len(some) > 1 else some[0]).double()
+            outcomes = torch.cat(some, 1) if len(some) > 1 else some[0]
+            outcomes = self._room(0, outcomes).copy_(outcomes)
             coefficients = self.coefficients(outcomes)
             covariances = self.covariances(outcomes, coefficients).unflatten(1, (-1, width))
             found.append(coefficients.unflatten(0, (-1, width)).cpu())
             within = within + covariances.sum(1).cpu()
+        self._scratch.clear()
         stacked = torch.cat(found).numpy()
         return Pooled(stacked, within.numpy() / len(stacked), self.degrees_of_freedom)
 
