@@ -94,7 +94,11 @@ class Regression:
         return torch.stack(found)
 
     def _room(self, place: int, like: Tensor) -> Tensor:
-        """Float64 scratch that every draw shares: fresh pages would cost more than the sums."""
+        """Float64 scratch that every draw shares: fresh pages would cost more than the sums.
+
+        Place 0 holds the outcomes, 1 their squares or residuals, and 2 the scores, which
+        `_working_meat` overwrites.
+        """
         if place not in self._scratch or self._scratch[place].shape != like.shape:
             self._scratch[place] = Home(like.device).zeros(like.shape, torch.float64)
         return self._scratch[place]
